@@ -1,0 +1,1 @@
+"""The table of nuclei, and the files that hold it."""

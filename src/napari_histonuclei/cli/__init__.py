@@ -1,0 +1,1 @@
+"""The ``histonuclei`` command. Commands import their work late, so that --help is instant."""

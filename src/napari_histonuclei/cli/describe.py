@@ -1,0 +1,70 @@
+"""Commands that show things: view, info and models."""
+
+import json
+import os
+import sys
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import HistonucleiError
+from .options import AsJson, Mpp
+
+
+def view(
+    slide: Annotated[Path | None, typer.Argument(help="A slide to open.")] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Open a sample slide.")] = False,
+    mpp: Mpp = None,
+) -> None:
+    """Open napari with the widgets docked."""
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        raise HistonucleiError("There is no screen to open napari on. The other commands need none.")
+    from ..viewer.launch import run
+
+    run(slide, sample=sample, mpp=mpp)
+
+
+def info(slide: Path, as_json: AsJson = False, mpp: Mpp = None) -> None:
+    """Show a slide's size, pixel size and levels."""
+    from ..slides.slide import open_slide
+
+    opened = open_slide(slide, mpp=mpp)
+    source, size = opened.source, opened.pixel_size
+    if as_json:
+        facts = {
+            "file": str(slide),
+            "format": source.format_name,
+            "width": opened.width,
+            "height": opened.height,
+            "mpp": opened.mpp,
+            "mpp_source": size and size.origin,
+            "levels": [
+                {"width": level.width, "height": level.height, "downsample": level.downsample[0]}
+                for level in source.stored_levels
+            ],
+        }
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    typer.echo(f"{opened.name}: {source.format_name}, {opened.width} × {opened.height} pixels")
+    typer.echo(f"Pixel size: {size.describe() if size else 'unknown; give it with --mpp'}")
+    for number, level in enumerate(source.stored_levels):
+        typer.echo(f"Level {number}: {level.width} × {level.height} (1/{level.downsample[0]:g})")
+    if source.unsuitable:
+        typer.echo(f"It cannot be analysed: {source.unsuitable}.")
+
+
+def models(
+    files: Annotated[list[str] | None, typer.Argument(help="Show only these models or files.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the models with their cards."""
+    from ..models.catalogue import bundled_names, load_model
+
+    cards = [load_model(model).card for model in files or bundled_names()]
+    if as_json:
+        typer.echo(json.dumps([card.model_dump() for card in cards], indent=2))
+        return
+    for card in cards:
+        typer.echo(f"{card.name}\n{textwrap.indent(card.describe(), '  ')}\n")

@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
+Mpp = Annotated[
+    float | None,
+    Option(help="µm per pixel (40x is about 0.25, 20x about 0.5). Overrides the file's value."),
+]
+Region = Annotated[
+    tuple[int, int, int, int] | None,
+    Option(metavar="X Y WIDTH HEIGHT", help="Only this rectangle, in full-resolution pixels."),
+]
+Workers = Annotated[int | None, Option(min=1, help="Threads. The default is one for each core.")]
+Device = Annotated[str, Option(help="cpu, cuda or mps.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster that can read the slides.")
+]
+Threshold = Annotated[
+    float | None,
+    Option(min=0.1, max=1, help="The lowest score that counts. The default is the model's own."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,0 +1,1 @@
+"""Plan tiles, run them through Dask, and collect the results."""

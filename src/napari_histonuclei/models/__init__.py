@@ -1,0 +1,1 @@
+"""Every network and method, its fitting and its model file. Arrays in, arrays out."""

@@ -1,0 +1,69 @@
+"""Gradient descent on the heat-map network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from .network import HeatMapNetwork
+
+_WEIGHT_DECAY = 0.06
+
+
+class Batch(NamedTuple):
+    density: NDArray[np.float32]  # (N, H, W, 3)
+    target: NDArray[np.float32]  # (N, H/2, W/2)
+
+
+def _orthogonalise(update: torch.Tensor) -> torch.Tensor:
+    """Newton-Schulz steps that pull a matrix's singular values towards one."""
+    matrix = update / (update.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (-4.775 * gram + 2.0315 * gram @ gram) @ matrix
+    return matrix
+
+
+def fit_steps(
+    network: HeatMapNetwork,
+    next_batch: Callable[[], Batch],
+    *,
+    steps: int,
+    rate: float,
+    device: str = "cpu",
+) -> Iterator[float]:
+    """Train ``network`` in place, yielding the loss after each step.
+
+    Inner convolutions follow Muon (orthogonalised momentum), and the rest Adam. PyTorch's own
+    Muon takes only matrices and works in bfloat16, which most CPUs lack.
+    """
+    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    inner = [network.conv[layer.name].get_parameter("weight") for layer in network.layers[1:-1]]
+    others = [p for p in network.parameters() if all(p is not weight for weight in inner)]
+    adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+    momenta = [torch.zeros_like(weight) for weight in inner]
+
+    for step in range(steps):
+        # A short warm-up, a plateau, then a straight fall to zero.
+        now = rate * min((step + 1) / min(100, steps / 10), 1, (steps - step) / (0.7 * steps))
+        batch = next_batch()
+        logits = network(torch.from_numpy(batch.density).to(device))
+        target = torch.from_numpy(batch.target).to(device)
+        loss = functional.binary_cross_entropy_with_logits(logits[:, 0], target)
+        network.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        adam.param_groups[0]["lr"] = now / 2
+        adam.step()
+        with torch.no_grad():
+            for weight, momentum in zip(inner, momenta, strict=True):
+                assert weight.grad is not None
+                momentum.lerp_(weight.grad, 0.05)
+                update = _orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
+                weight.mul_(1 - now * _WEIGHT_DECAY).sub_(update.view(weight.shape), alpha=now)
+        yield loss.item()
+    network.eval()

@@ -1,0 +1,126 @@
+"""The heat-map network on the CPU: 8-bit arithmetic in ONNX Runtime.
+
+Integer sums are exact, so a pixel's result does not depend on the tile around it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from .architecture import FLARE, HEAD, INPUT, NORM_EPSILON, Conv
+
+_INPUT_STEP = float(np.log10((1 + FLARE) / FLARE)) / 255
+#: Weights use seven bits, because AVX2 adds pairs of products in 16 bits and would saturate.
+_WEIGHT_LEVELS = 63
+
+
+class OnnxRunner:
+    """Maps (H, W, 3) RGB to (maps, H/2, W/2) logits. Safe to call from many threads."""
+
+    def __init__(self, layers: Sequence[Conv], weights: Mapping[str, NDArray[np.float32]]) -> None:
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # tiles already run in parallel
+        options.enable_mem_pattern = False  # it would keep a plan for every size of tile
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(
+            _Graph(layers, weights).serialise(), options, providers=["CPUExecutionProvider"]
+        )
+
+    def __call__(self, rgb: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArray[np.float32]:
+        """``table`` holds the density of every 8-bit value in each channel."""
+        levels = cv2.LUT(rgb, np.rint(table / _INPUT_STEP).astype(np.uint8).reshape(256, 1, 3))
+        return np.asarray(self._session.run(None, {INPUT: levels[None]})[0][0])
+
+
+class _Quantised(NamedTuple):
+    """A tensor of bytes that stand for ``(byte - zero) * step``."""
+
+    name: str
+    step: np.float32
+    zero: np.uint8
+
+
+class _Graph:
+    def __init__(self, layers: Sequence[Conv], weights: Mapping[str, NDArray[np.float32]]) -> None:
+        self._weights = weights
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        planes = self._add("Transpose", [INPUT], perm=[0, 3, 1, 2])
+        maps = {INPUT: _Quantised(planes, np.float32(_INPUT_STEP), np.uint8(0))}
+        for layer in layers[:-1]:
+            maps[layer.name] = self._block(layer, maps)
+        # The head stays in floating point, so that scores and positions are continuous.
+        features = self._add("DequantizeLinear", maps[layers[-1].source])
+        head = [features, weights[f"conv.{HEAD}.weight"], weights[f"conv.{HEAD}.bias"]]
+        logits = self._add("Conv", head, pads=[layers[-1].padding] * 4)
+        self._output = self._add("DepthToSpace", [logits], blocksize=2, mode="CRD")
+
+    def _add(self, operator: str, inputs: Sequence[Any], **attributes: Any) -> str:
+        """Append a node whose inputs are names or constants, and return its output's name."""
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                constant = numpy_helper.from_array(np.asarray(value), f"c{len(self._constants)}")
+                self._constants.append(constant)
+                value = constant.name
+            names.append(value)
+        output = f"n{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _block(self, layer: Conv, maps: Mapping[str, _Quantised]) -> _Quantised:
+        gain, shift, mean, variance = (
+            self._weights[f"norm.{layer.name}.{part}"]
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        gain = gain / np.sqrt(variance + NORM_EPSILON)
+        kernel = self._weights[f"conv.{layer.name}.weight"] * gain[:, None, None, None]
+        steps = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), 1e-4) / _WEIGHT_LEVELS
+        source = maps[layer.source]
+        branch_range, output_range = np.maximum(self._weights[f"range.{layer.name}"], 1e-3)
+        # With its zero at byte 0 a tensor cannot be negative, which is the ReLU.
+        output = (np.float32(output_range / 255), np.uint8(0))
+        branch = (np.float32(branch_range / 127), np.uint8(128)) if layer.skip else output
+        out = self._add(
+            "QLinearConv",
+            [
+                *source,
+                np.rint(kernel / steps[:, None, None, None]).astype(np.int8),
+                steps.astype(np.float32),
+                np.zeros(layer.width, np.int8),
+                *branch,
+                np.rint((shift - mean * gain) / (steps * source.step)).astype(np.int32),
+            ],
+            strides=[layer.stride] * 2,
+            pads=[layer.padding] * 4,
+        )
+        if layer.upsample:
+            out = self._add(
+                "Resize",
+                [out, "", np.array([1, 1, 2, 2], np.float32)],
+                coordinate_transformation_mode="asymmetric",
+                nearest_mode="floor",
+            )
+        if layer.skip:
+            terms = [out, *branch, *maps[layer.skip], *output]
+            out = self._add("QLinearAdd", terms, domain="com.microsoft")
+        return _Quantised(out, *output)
+
+    def serialise(self) -> bytes:
+        graph = helper.make_graph(
+            self._nodes,
+            "heat map",
+            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, "height", "width", 3])],
+            [helper.make_tensor_value_info(self._output, TensorProto.FLOAT, None)],
+            self._constants,
+        )
+        operators = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        return bytes(helper.make_model(graph, opset_imports=operators, ir_version=8).SerializeToString())

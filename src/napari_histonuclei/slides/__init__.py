@@ -1,0 +1,1 @@
+"""Files and arrays become a Slide: levels, pixel size, regions at any resolution, tissue."""

@@ -1,0 +1,136 @@
+"""What every file format provides: levels made of chunks that decode on their own."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cachetools
+import numpy as np
+from numpy.typing import NDArray
+
+#: Values in ``Pixels.gaps``; zero is a pixel that was read.
+UNSCANNED, UNREADABLE = 1, 2
+_CACHE_BYTES = 192 << 20
+
+
+class Pixels(NamedTuple):
+    rgb: NDArray[np.uint8]  # (H, W, 3)
+    gaps: NDArray[np.uint8] | None = None  # (H, W); None where every pixel was read
+
+
+class Level(NamedTuple):
+    width: int
+    height: int
+    chunk_width: int
+    chunk_height: int
+    #: Level-0 pixels per pixel, along x and y.
+    downsample: tuple[float, float] = (1.0, 1.0)
+
+
+class PixelSize(NamedTuple):
+    mpp: float
+    origin: str  # where the value came from, in words
+
+    def describe(self) -> str:
+        return f"{self.mpp:.4g} µm, {self.origin}"
+
+
+def gap(height: int, width: int, kind: int) -> Pixels:
+    """Pixels with no data, which take no memory."""
+    return Pixels(
+        np.broadcast_to(np.uint8(255), (height, width, 3)),
+        np.broadcast_to(np.uint8(kind), (height, width)),
+    )
+
+
+def measure_downsample(full: Sequence[int], reduced: Sequence[int]) -> tuple[float, float]:
+    """A level's downsample, from its (width, height) and not from what the file declares.
+
+    Scanners reduce by whole factors and round the size, so 2.0005 really is 2.
+    """
+    ratios = (full[0] / reduced[0], full[1] / reduced[1])
+    longest = ratios[int(full[1] > full[0])]
+    for whole in (2 ** round(np.log2(longest)), round(longest)):
+        if whole and all(abs(f / whole - r) < 1 for f, r in zip(full, reduced, strict=True)):
+            return (float(whole), float(whole))
+    return ratios
+
+
+class Source(ABC):
+    """Subclasses decode one chunk; this class caches chunks and joins them into windows."""
+
+    #: Why the image is not brightfield colour, if the file itself says so.
+    unsuitable: str | None = None
+    pixel_size: PixelSize | None = None
+    #: The level-0 x, y from which QuPath counts.
+    bounds_origin: tuple[int, int] = (0, 0)
+
+    def __init__(self, format_name: str, levels: Sequence[Level]) -> None:
+        self.format_name = format_name
+        self.levels = tuple(levels)
+        self.stored_levels = self.levels
+        base = self.levels[0]
+        # Strips span the image, so neighbouring tiles need the same few thousand rows.
+        room = max(_CACHE_BYTES, 4 * base.chunk_width * min(base.chunk_height + 2400, base.height))
+        self._chunk = cachetools.cached(
+            cachetools.LRUCache(room, lambda chunk: chunk.rgb.nbytes),
+            condition=threading.Condition(),
+        )(self._decode_or_gap)
+
+    @abstractmethod
+    def decode(self, level: int, column: int, row: int) -> Pixels:
+        """Decode a chunk, which may be padded past the level's edge. Raise if it is damaged."""
+
+    def _decode_or_gap(self, level: int, column: int, row: int) -> Pixels:
+        info = self.levels[level]
+        height = min(info.chunk_height, info.height - row * info.chunk_height)
+        width = min(info.chunk_width, info.width - column * info.chunk_width)
+        try:
+            chunk = self.decode(level, column, row)
+        except MemoryError:
+            raise
+        except Exception:  # every codec has errors of its own
+            return gap(height, width, UNREADABLE)
+        if chunk.rgb.shape[0] < height or chunk.rgb.shape[1] < width:
+            return gap(height, width, UNREADABLE)
+        return chunk
+
+    def window(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        """Read a rectangle in a level's own pixels. What lies outside the level is unscanned."""
+        info = self.levels[level]
+        left, top = max(x, 0), max(y, 0)
+        right, bottom = min(x + width, info.width), min(y + height, info.height)
+        if left >= right or top >= bottom:
+            return Pixels(*(np.array(part) for part in gap(height, width, UNSCANNED)))
+        rgb = np.empty((height, width, 3), np.uint8)
+        gaps = None
+        if (right - left, bottom - top) != (width, height):
+            rgb[:] = 255
+            gaps = np.full((height, width), UNSCANNED, np.uint8)
+            gaps[top - y : bottom - y, left - x : right - x] = 0
+        columns = _spans(left, right, info.chunk_width, x)
+        for row, from_y, to_y in _spans(top, bottom, info.chunk_height, y):
+            for column, from_x, to_x in columns:
+                chunk = self._chunk(level, column, row)
+                rgb[to_y, to_x] = chunk.rgb[from_y, from_x]
+                if chunk.gaps is not None:
+                    if gaps is None:
+                        gaps = np.zeros((height, width), np.uint8)
+                    gaps[to_y, to_x] = chunk.gaps[from_y, from_x]
+        return Pixels(rgb, gaps)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Source:
+        return self  # read-only, and napari deep-copies layers to duplicate them
+
+
+def _spans(start: int, stop: int, size: int, origin: int) -> list[tuple[int, slice, slice]]:
+    """For each chunk that a range touches: its index, and the overlap in it and in the window."""
+    spans = []
+    for index in range(start // size, (stop - 1) // size + 1):
+        first, last = max(start, index * size), min(stop, (index + 1) * size)
+        inside = slice(first - index * size, last - index * size)
+        spans.append((index, inside, slice(first - origin, last - origin)))
+    return spans

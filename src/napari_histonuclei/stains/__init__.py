@@ -1,0 +1,1 @@
+"""Optical density, Macenko estimation, deconvolution and normalisation, on arrays."""

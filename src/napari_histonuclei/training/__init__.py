@@ -1,0 +1,1 @@
+"""Labelled data, splits by patient, metrics and training."""
