@@ -18,7 +18,9 @@ FORMATS = ("csv", "parquet", "geojson")
 _ROWS_AT_ONCE = 100_000
 
 
-def export_nuclei(nuclei: pd.DataFrame, path: str | Path, *, origin: tuple[int, int] = (0, 0)) -> None:
+def export_nuclei(
+    nuclei: pd.DataFrame, path: str | Path, *, origin: tuple[int, int] = (0, 0)
+) -> None:
     """Write ``nuclei`` in the format that the file's ending names.
 
     ``origin`` is the slide's ``bounds_origin``, from which QuPath counts. Only GeoJSON uses it.
@@ -26,7 +28,9 @@ def export_nuclei(nuclei: pd.DataFrame, path: str | Path, *, origin: tuple[int, 
     path = Path(path)
     kind = path.suffix.lower().lstrip(".")
     if kind not in FORMATS:
-        raise HistonucleiError(f"Cannot export to {path.name}: end the name in .csv, .parquet or .geojson.")
+        raise HistonucleiError(
+            f"Cannot export to {path.name}: end the name in .csv, .parquet or .geojson."
+        )
     if kind == "csv":
         write_csv(nuclei, path)
         return
@@ -71,10 +75,15 @@ def _features(nuclei: pd.DataFrame, origin: tuple[int, int]) -> list[str]:
         return quoted.take(pa.array(values.codes, mask=values.codes < 0))
 
     # QuPath counts from the pixel's corner, and we from its centre.
-    x, y = (numbers((nuclei[axis] + 0.5 - start).round(2)) for axis, start in zip("xy", origin, strict=True))
+    x, y = (
+        numbers((nuclei[axis] + 0.5 - start).round(2))
+        for axis, start in zip("xy", origin, strict=True)
+    )
     optional = [join(',"measurements":{"score":', numbers(nuclei["score"]), "}")]
     if "class" in nuclei:
         optional.append(join(',"classification":{"name":', words("class"), "}"))
+    if "source" in nuclei:
+        optional.append(join(',"metadata":{"source":', words("source"), "}"))
     features = join(
         '{"type":"Feature","geometry":{"type":"Point","coordinates":[',
         x,

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ..errors import HistonucleiError
 
-MAX_TABLE_BYTES = 2_000_000_000
+MAX_FILE_BYTES = 2_000_000_000
 _HEADER_WITHIN_LINES = 50
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 _GROUPED = r"[+-]?[1-9]\d{0,2}"
@@ -70,7 +70,8 @@ class Table:
         if bad.any():
             line = cells.index[bad.argmax()]
             raise HistonucleiError(
-                f"{self.name}, line {line}: '{cells[line][:40]}' in column '{column}' is not a number."
+                f"{self.name}, line {line}: '{cells[line][:40]}' in column '{column}' is "
+                "not a number."
             )
         return values
 
@@ -88,21 +89,29 @@ class Table:
         )
 
 
+def decode(path: Path) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise HistonucleiError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    return str(from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1).best() or "")
+
+
 def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted: str) -> Table:
     """Read from the first line whose lower-case names satisfy ``is_header``.
 
     ``wanted`` describes those columns for the error message.
     """
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise HistonucleiError(f"{path.name} is over the {MAX_TABLE_BYTES // 10**9} GB limit for a table.")
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    lines = io.StringIO(str(decoded or ""), newline=None)
+    lines = io.StringIO(decode(path), newline=None)
     for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
         for separator in ",;\t|":
-            row = csv.reader([line[:100_000].lstrip("#")], delimiter=separator, skipinitialspace=True)
+            row = csv.reader(
+                [line[:100_000].lstrip("#")], delimiter=separator, skipinitialspace=True
+            )
             names = [_tidy(name) for name in next(row, [])]
             if is_header(names):
-                return Table(path.name, _read_rows(path, lines, number, separator, names), separator)
+                return Table(
+                    path.name, _read_rows(path, lines, number, separator, names), separator
+                )
     raise HistonucleiError(f"{path.name} has no header row with {wanted}.")
 
 

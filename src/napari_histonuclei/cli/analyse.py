@@ -47,7 +47,9 @@ def stains(
         Preset | None, typer.Option(case_sensitive=False, help="Standard vectors, not an estimate.")
     ] = None,
     stains_file: StainsFile = None,
-    image: Annotated[bool, typer.Option(help="Write the channels too, not only the vectors.")] = True,
+    image: Annotated[
+        bool, typer.Option(help="Write the channels too, not only the vectors.")
+    ] = True,
     mpp: options.Mpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
@@ -72,7 +74,13 @@ def stains(
                 with progress_bar(slide.name) as progress:
                     target = output / f"{stem}.stains.ome.tif"
                     write_stain_image(
-                        target, slide, fitted, region=region, progress=progress, workers=workers, scheduler=scheduler
+                        target,
+                        slide,
+                        fitted,
+                        region=region,
+                        progress=progress,
+                        workers=workers,
+                        scheduler=scheduler,
                     )
             fitted.save(output / f"{stem}.stains.json")
             typer.echo(f"{slide.name}: {' and '.join(fitted.names)}, {fitted.origin}.")
@@ -85,7 +93,9 @@ def stains(
 def detect(
     slides: options.Slides,
     output: options.OutputFolder,
-    model: Annotated[str, typer.Option(help="A name from 'histonuclei models', or a file.")] = "cnn",
+    model: Annotated[
+        str, typer.Option(help="A name from 'histonuclei models', or a file.")
+    ] = "cnn",
     table_format: Annotated[
         TableFormat, typer.Option("--format", case_sensitive=False, help="geojson is for QuPath.")
     ] = TableFormat.csv,
@@ -98,7 +108,9 @@ def detect(
     tissue_sensitivity: Annotated[
         float, typer.Option(min=0, max=1, help="Higher counts paler areas as tissue.")
     ] = 0.5,
-    keep_ink: Annotated[bool, typer.Option("--keep-ink", help="Do not leave out pen marks.")] = False,
+    keep_ink: Annotated[
+        bool, typer.Option("--keep-ink", help="Do not leave out pen marks.")
+    ] = False,
     mpp: options.Mpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
@@ -126,7 +138,9 @@ def detect(
     def analyse(path: Path, stem: str) -> dict[str, Any]:
         slide = open_slide(path, mpp=mpp)
         tissue = find_tissue(slide, sensitivity=tissue_sensitivity, exclude_ink=not keep_ink)
-        job = DetectionJob(slide, detector, region=region, tissue=tissue, stains=vectors, device=device)
+        job = DetectionJob(
+            slide, detector, region=region, tissue=tissue, stains=vectors, device=device
+        )
         cutoff = job.threshold(threshold)
         checkpoint = output / f".{stem}.resume"
         with progress_bar(slide.name) as progress:
@@ -138,7 +152,11 @@ def detect(
         typer.echo(f"{slide.name}: {summary.describe()}")
         assert slide.pixel_size is not None
         return {
-            "status": "partly unread" if summary.unread_mm2 else "ok" if summary.tissue_mm2 else "no tissue found",
+            "status": "partly unread"
+            if summary.unread_mm2
+            else "ok"
+            if summary.tissue_mm2
+            else "no tissue found",
             "nuclei": summary.nuclei,
             "tissue_mm2": round(summary.tissue_mm2, 6),
             "nuclei_per_mm2": summary.nuclei_per_mm2 and round(summary.nuclei_per_mm2, 1),

@@ -20,7 +20,9 @@ def view(
 ) -> None:
     """Open napari with the widgets docked."""
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-        raise HistonucleiError("There is no screen to open napari on. The other commands need none.")
+        raise HistonucleiError(
+            "There is no screen to open napari on. The other commands need none."
+        )
     from ..viewer.launch import run
 
     run(slide, sample=sample, mpp=mpp)
@@ -56,7 +58,9 @@ def info(slide: Path, as_json: AsJson = False, mpp: Mpp = None) -> None:
 
 
 def models(
-    files: Annotated[list[str] | None, typer.Argument(help="Show only these models or files.")] = None,
+    files: Annotated[
+        list[str] | None, typer.Argument(help="Show only these models or files.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the models with their cards."""

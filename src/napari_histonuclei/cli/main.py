@@ -14,9 +14,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (describe.view, describe.info, analyse.stains, analyse.detect, train.evaluate, describe.models):
+for command in (
+    describe.view,
+    describe.info,
+    analyse.stains,
+    analyse.detect,
+    train.evaluate,
+    describe.models,
+):
     app.command()(plain_errors(command))
 
-training = typer.Typer(help="Train a model on labelled images.", no_args_is_help=True, rich_markup_mode=None)
+training = typer.Typer(
+    help="Train a model on labelled images.", no_args_is_help=True, rich_markup_mode=None
+)
 training.command()(plain_errors(train.detector))
 app.add_typer(training, name="train")

@@ -5,8 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
-OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
+Slides = Annotated[
+    list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")
+]
+OutputFolder = Annotated[
+    Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")
+]
 Mpp = Annotated[
     float | None,
     Option(help="µm per pixel (40x is about 0.25, 20x about 0.5). Overrides the file's value."),

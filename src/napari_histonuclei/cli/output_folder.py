@@ -35,7 +35,9 @@ class OutputFolder:
         except (ValueError, TypeError) as error:
             raise HistonucleiError(f"{self._ledger} is damaged. Choose another folder.") from error
         if ledger.get("format_version") != _FORMAT_VERSION:
-            raise HistonucleiError(f"{self.path} was written by a newer version. Choose another folder.")
+            raise HistonucleiError(
+                f"{self.path} was written by a newer version. Choose another folder."
+            )
         return ledger
 
     def _write(self, ledger: dict[str, Any]) -> None:
@@ -58,7 +60,9 @@ class OutputFolder:
                     stems[key] = next(name for name in names if name.lower() not in taken)
                     taken.add(stems[key].lower())
             if "summary" not in ledger:
-                names = itertools.chain(["summary.csv"], (f"summary-{n}.csv" for n in itertools.count(2)))
+                names = itertools.chain(
+                    ["summary.csv"], (f"summary-{n}.csv" for n in itertools.count(2))
+                )
                 ledger["summary"] = next(name for name in names if not (self.path / name).exists())
             self._write(ledger)
         return [stems[str(slide.resolve())] for slide in slides]

@@ -30,7 +30,9 @@ def pack(result: TileResult) -> bytes:
 def unpack(blob: bytes) -> TileResult:
     arrays = safetensors.numpy.load(blob)
     tile = Tile(*arrays["tile"].tolist())
-    coverage = np.unpackbits(arrays["coverage"], axis=-1, count=tile.width // SAMPLE_STEP).view(bool)
+    coverage = np.unpackbits(arrays["coverage"], axis=-1, count=tile.width // SAMPLE_STEP).view(
+        bool
+    )
     return TileResult(tile, Candidates(*(arrays[name] for name in Candidates._fields)), coverage)
 
 
@@ -56,7 +58,9 @@ def run_resumably(
     if len(job.tiles) <= 4:  # quicker to redo than to save
         return job.run(progress, **engine_options)
     source = job.slide.path.stat() if job.slide.path else None
-    fingerprint = f"{__version__} {source and (source.st_size, source.st_mtime_ns)} {job.fingerprint()}"
+    fingerprint = (
+        f"{__version__} {source and (source.st_size, source.st_mtime_ns)} {job.fingerprint()}"
+    )
     saved = _saved(path, fingerprint)
     if not saved:
         path.unlink(missing_ok=True)

@@ -62,7 +62,7 @@ class DetectionJob:
             # On the training sets, standard vectors find nuclei better than estimated ones.
             self.stains = stains or standard_stains(slide, tissue)
         else:
-            self.stains = H_AND_E.replace(white=slide.overview.white)
+            self.stains = stains or H_AND_E.replace(white=slide.overview.white)
         # What could not be read may be tissue, so it is tried again and then reported.
         unreadable = slide.overview.gaps == UNREADABLE
         if unreadable.any() and tissue.scale == slide.overview.scale:
@@ -82,8 +82,12 @@ class DetectionJob:
 
     def fingerprint(self) -> str:
         """Equal only for jobs that give the same results."""
-        digest = hashlib.sha256(f"{self.method} {self.device} {self.slide.fingerprint()}".encode())
-        for part in (self.region.wkb, self.tissue.mask.tobytes(), self.slide.overview.rgb.tobytes()):
+        digest = hashlib.sha256(f"{self.method} {self.device} {self.slide.fingerprint}".encode())
+        for part in (
+            self.region.wkb,
+            self.tissue.mask.tobytes(),
+            self.slide.overview.rgb.tobytes(),
+        ):
             digest.update(part)
         return digest.hexdigest()
 
@@ -91,17 +95,24 @@ class DetectionJob:
         halo, scale = self.detector.halo, self.scale
         corner = np.array([tile.x, tile.y])
         size = np.array([tile.width, tile.height])
-        rgb, gaps = self.slide.read(*(corner - halo).tolist(), *(size + 2 * halo).tolist(), scale=scale)
+        rgb, gaps = self.slide.read(
+            *(corner - halo).tolist(), *(size + 2 * halo).tolist(), scale=scale
+        )
         found = self.detector.detect(rgb, self.stains, self.device)
 
         xy = (found.xy + (corner - halo + 0.5)) * scale - 0.5
         inside = xy.clip(0, [self.slide.width - 1, self.slide.height - 1]).round(2)
         # Each point belongs to the one tile whose core holds it.
         local = np.floor((inside + 0.5) / scale).astype(int) - corner
-        keep = ((local >= 0) & (local < size) & (abs(xy - inside) <= _EDGE_SLACK * scale + 1)).all(axis=1)
+        keep = ((local >= 0) & (local < size) & (abs(xy - inside) <= _EDGE_SLACK * scale + 1)).all(
+            axis=1
+        )
         keep &= self.tissue.contains(inside) & covers(self.region, *inside.T)
 
-        x, y = sample_positions(tile.x, tile.width, scale), sample_positions(tile.y, tile.height, scale)
+        x, y = (
+            sample_positions(tile.x, tile.width, scale),
+            sample_positions(tile.y, tile.height, scale),
+        )
         wanted = self.tissue.on_grid(x, y) & covers(self.region, x, y[:, None])
         unread = np.zeros_like(wanted)
         if gaps is not None:

@@ -27,6 +27,10 @@ _MAX_DEFAULT_WORKERS = 12
 _BATCHES_IN_FLIGHT = 3
 
 
+def default_workers() -> int:
+    return int(min(CPU_COUNT, _MAX_DEFAULT_WORKERS))
+
+
 def run_tiles(
     task: Callable[[Tile], Result],
     tiles: Sequence[Tile],
@@ -63,7 +67,7 @@ _Backend = tuple[Callable[..., Any], Any, int]
 
 @contextmanager
 def _threads(task: Any, workers: int | None) -> Iterator[_Backend]:
-    count = workers or min(CPU_COUNT, _MAX_DEFAULT_WORKERS)
+    count = workers or default_workers()
     pool = ThreadPoolExecutor(count, thread_name_prefix="histonuclei")
     try:
         # Dask's callbacks are global, and those of napari's drawing must not fire here.
@@ -77,7 +81,9 @@ def _cluster(task: Any, address: str) -> Iterator[_Backend]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise HistonucleiError("Clusters need the 'cluster' extra: pip install '.[cluster]'.") from error
+        raise HistonucleiError(
+            "Clusters need the 'cluster' extra: pip install '.[cluster]'."
+        ) from error
     try:
         client = Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:

@@ -38,7 +38,9 @@ def resolve_region(slide: Slide, region: RegionLike | None) -> BaseGeometry:
     return inside
 
 
-def covers(region: BaseGeometry, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.bool_]:
+def covers(
+    region: BaseGeometry, x: NDArray[np.float64], y: NDArray[np.float64]
+) -> NDArray[np.bool_]:
     """Which points lie in ``region``; ``x`` and ``y`` broadcast against each other.
 
     A point on the edge between two regions belongs to the one right of it or below it.

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..models.card import ModelCard
 from ..models.detector import Candidates
+from .grid import Bounds, by_cell, grid_bounds
 from .regions import covers
 from .tiles import Tile
 
 #: Areas are measured on a grid of one sample for this many model pixels each way.
 SAMPLE_STEP = 4
-
-Bounds = tuple[float, float, float, float]
 
 
 def sample_positions(start: int, length: int, scale: float) -> NDArray[np.float64]:
@@ -39,25 +39,35 @@ class Summary(NamedTuple):
     nuclei: int
     tissue_mm2: float
     unread_mm2: float
+    #: Nuclei outside the tissue that was searched, which the density leaves out.
+    beyond: int = 0
 
     @property
     def nuclei_per_mm2(self) -> float | None:
-        return self.nuclei / self.tissue_mm2 if self.tissue_mm2 else None
+        return (self.nuclei - self.beyond) / self.tissue_mm2 if self.tissue_mm2 else None
 
     def describe(self) -> str:
         if self.nuclei_per_mm2 is None:
-            text = "No tissue found."
+            text = f"{_nuclei(self.nuclei)}." if self.nuclei else "No tissue found."
         else:
             text = (
-                f"{self.nuclei:,} nuclei in {_area(self.tissue_mm2)} of tissue: "
+                f"{_nuclei(self.nuclei - self.beyond)} in {_area(self.tissue_mm2)} of tissue: "
                 f"{self.nuclei_per_mm2:,.0f} per mm²."
             )
+            if self.beyond:
+                text += f" {self.beyond:,} more outside the area searched."
         if self.unread_mm2:
             text += f" {_area(self.unread_mm2)} could not be read and is left out."
         return text
 
 
+def _nuclei(count: int) -> str:
+    return "1 nucleus" if count == 1 else f"{count:,} nuclei"
+
+
 def _area(mm2: float) -> str:
+    if mm2 < 0.01:
+        return f"{mm2 * 1e6:,.0f} µm²"
     return f"{mm2:,.1f} mm²" if mm2 >= 10 else f"{mm2:.3g} mm²"
 
 
@@ -88,7 +98,9 @@ class Detections:
         x, y = (sample_positions(i * self.tile_size, self.tile_size, self.scale) for i in key)
         return covers(region, x, y[:, None])
 
-    def _store(self, key: tuple[int, int], candidates: Candidates, coverage: NDArray[np.bool_]) -> None:
+    def _store(
+        self, key: tuple[int, int], candidates: Candidates, coverage: NDArray[np.bool_]
+    ) -> None:
         counts = np.array([np.count_nonzero(plane) for plane in coverage])
         self.cells[key] = _Cell(candidates, np.packbits(coverage, axis=-1), counts)
 
@@ -99,10 +111,16 @@ class Detections:
             outside = self._coverage(key) & ~self._samples_in(key, region)
             self._store(key, old.select(~covers(region, *old.xy.T)), outside)
 
-    def add(self, result: TileResult, region: BaseGeometry) -> None:
+    def add(self, result: TileResult, region: BaseGeometry) -> tuple[int, int]:
+        """Replace ``region`` within one cell, and return the cell's key."""
+        key = (result.tile.column, result.tile.row)
+        self.clear(key, region)
+        self.put(result)
+        return key
+
+    def put(self, result: TileResult) -> None:
         tile = result.tile
         key = (tile.column, tile.row)
-        self.clear(key, region)
         coverage = self._coverage(key)
         x, y = (start % self.tile_size // SAMPLE_STEP for start in (tile.x, tile.y))
         _, rows, columns = result.coverage.shape
@@ -110,13 +128,36 @@ class Detections:
         kept = [self.cells[key].candidates] if key in self.cells else []
         self._store(key, Candidates.join([*kept, result.candidates]), coverage)
 
-    def keys_in(self, bounds: Bounds | None) -> Iterator[tuple[int, int]]:
+    def whole_cell(self, key: tuple[int, int]) -> TileResult:
+        size = self.tile_size
+        tile = Tile(*key, key[0] * size, key[1] * size, size, size)
+        return TileResult(tile, self.cells[key].candidates, self._coverage(key))
+
+    def keys_in(self, bounds: Bounds | None) -> list[tuple[int, int]]:
         if bounds is None:
-            return iter(list(self.cells))
+            return list(self.cells)
         left, top, right, bottom = (
-            math.floor((edge + 0.5) / self.scale / self.tile_size) for edge in bounds
+            math.floor((edge + 0.5) / self.scale / self.tile_size + nudge)
+            for edge, nudge in zip(bounds, (1e-9, 1e-9, -1e-9, -1e-9), strict=True)
         )
-        return (k for k in list(self.cells) if left <= k[0] <= right and top <= k[1] <= bottom)
+        keys = itertools.product(range(left, right + 1), range(top, bottom + 1))
+        return [key for key in keys if key in self.cells]
+
+    def extent(self) -> BaseGeometry | None:
+        """The cells that hold results, as one shape."""
+        boxes = [shapely.box(*grid_bounds(key, self.tile_size * self.scale)) for key in self.cells]
+        return shapely.coverage_union_all(boxes) if boxes else None
+
+    def searched(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which (N, 2) level-0 positions lie in the tissue that was searched."""
+        samples = ((xy + 0.5) / self.scale // SAMPLE_STEP).astype(int)
+        keys, (x, y) = (part.T for part in np.divmod(samples, self.tile_size // SAMPLE_STEP))
+        found = np.zeros(len(xy), bool)
+        for key, group in by_cell(keys[0], keys[1], 1):
+            if key in self.cells:
+                bits = self.cells[key].coverage[0, y[group], x[group] // 8]
+                found[group] = bits >> (7 - x[group] % 8) & 1
+        return found
 
     def select(self, threshold: float, bounds: Bounds | None = None) -> Candidates:
         """The candidates that score at least ``threshold``, within ``bounds`` if given."""
@@ -125,7 +166,7 @@ class Detections:
             candidates = self.cells[key].candidates
             wanted = candidates.score >= threshold
             if bounds is not None:
-                wanted &= ((candidates.xy >= bounds[:2]) & (candidates.xy <= bounds[2:])).all(axis=1)
+                wanted &= ((candidates.xy >= bounds[:2]) & (candidates.xy < bounds[2:])).all(axis=1)
             parts.append(candidates.select(wanted))
         return Candidates.join(parts)
 
@@ -149,11 +190,14 @@ class Detections:
         return nucleus_table(self.select(threshold), self.card.classes, self.mpp)
 
 
-def nucleus_table(nuclei: Candidates, classes: tuple[str, ...], mpp: float) -> pd.DataFrame:
+def nucleus_table(
+    nuclei: Candidates, classes: tuple[str, ...], mpp: float, **more: Any
+) -> pd.DataFrame:
     """One row for each nucleus, in an order that does not depend on the tiling."""
-    xy, score, label = nuclei.select(np.argsort(nuclei.xy[:, 1] * 1e9 + nuclei.xy[:, 0], kind="stable"))
+    xy, score, label = nuclei
     table = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "score": score.astype(float).round(4)})
     if classes:
         table["class"] = pd.Categorical.from_codes(label, pd.Index(classes))
     table[["x_um", "y_um"]] = (xy * mpp).round(2)
-    return table
+    order = np.argsort(xy[:, 1] * 1e9 + xy[:, 0])
+    return table.assign(**more).take(order).reset_index(drop=True)

@@ -26,7 +26,7 @@ class Accuracy(_Record):
 
 class ModelCard(_Record):
     name: str
-    kind: Literal["heatmap", "log"]
+    kind: Literal["heatmap", "log", "imported"]
     description: str = ""
     #: Slides are resampled to this many µm per pixel.
     mpp: float = Field(ge=0.1, le=2)
@@ -37,10 +37,15 @@ class ModelCard(_Record):
     licence: str = ""
     parent: str | None = None
     accuracy: tuple[Accuracy, ...] = ()
+    #: Digests of the fields that it or a parent was retrained on, which cannot test it.
+    seen_fields: tuple[str, ...] = ()
 
     def describe(self) -> str:
         """The card as plain text."""
-        lines = [self.description, f"Works at {self.mpp:g} µm per pixel; threshold {self.threshold:g}."]
+        lines = [
+            self.description,
+            f"Works at {self.mpp:g} µm per pixel; threshold {self.threshold:g}.",
+        ]
         if self.classes:
             lines.append(f"Classes: {', '.join(self.classes)}.")
         if self.parent:

@@ -10,14 +10,29 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from .detector import NO_CLASS
 from .network import HeatMapNetwork
 
 _WEIGHT_DECAY = 0.06
+_CLASS_SHARE = 0.1
 
 
 class Batch(NamedTuple):
     density: NDArray[np.float32]  # (N, H, W, 3)
-    target: NDArray[np.float32]  # (N, H/2, W/2)
+    target: NDArray[np.float32]  # (N, H/2, W/2), as are the rest
+    known: NDArray[np.float32]  # 0 where nothing is to be learned
+    label: NDArray[np.int64]  # NO_CLASS where no class is to be learned
+
+
+def _loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+    target, known, label = (torch.from_numpy(part).to(logits.device) for part in batch[1:])
+    loss = functional.binary_cross_entropy_with_logits(logits[:, 0], target, known, reduction="sum")
+    loss = loss / known.sum().clamp(min=1)
+    if logits.shape[1] > 1 and (batch.label != NO_CLASS).any():
+        loss = loss + _CLASS_SHARE * functional.cross_entropy(
+            logits[:, 1:], label, ignore_index=NO_CLASS
+        )
+    return loss
 
 
 def _orthogonalise(update: torch.Tensor) -> torch.Tensor:
@@ -36,13 +51,16 @@ def fit_steps(
     steps: int,
     rate: float,
     device: str = "cpu",
+    keep_statistics: bool = False,
 ) -> Iterator[float]:
     """Train ``network`` in place, yielding the loss after each step.
 
     Inner convolutions follow Muon (orthogonalised momentum), and the rest Adam. PyTorch's own
     Muon takes only matrices and works in bfloat16, which most CPUs lack.
+    ``keep_statistics`` freezes batch norm's means and variances.
     """
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.norm.train(not keep_statistics)
     inner = [network.conv[layer.name].get_parameter("weight") for layer in network.layers[1:-1]]
     others = [p for p in network.parameters() if all(p is not weight for weight in inner)]
     adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
@@ -52,9 +70,7 @@ def fit_steps(
         # A short warm-up, a plateau, then a straight fall to zero.
         now = rate * min((step + 1) / min(100, steps / 10), 1, (steps - step) / (0.7 * steps))
         batch = next_batch()
-        logits = network(torch.from_numpy(batch.density).to(device))
-        target = torch.from_numpy(batch.target).to(device)
-        loss = functional.binary_cross_entropy_with_logits(logits[:, 0], target)
+        loss = _loss(network(torch.from_numpy(batch.density).to(device)), batch)
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         adam.param_groups[0]["lr"] = now / 2

@@ -45,7 +45,9 @@ def write_model(path: Path, card: ModelCard, weights: Weights) -> None:
 
 def read_model(path: Path) -> tuple[ModelCard, Weights]:
     if path.stat().st_size > MAX_MODEL_BYTES:
-        raise HistonucleiError(f"{path.name} is over the {MAX_MODEL_BYTES // 10**6} MB limit for a model.")
+        raise HistonucleiError(
+            f"{path.name} is over the {MAX_MODEL_BYTES // 10**6} MB limit for a model."
+        )
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -61,4 +63,6 @@ def read_model(path: Path) -> tuple[ModelCard, Weights]:
     try:
         return ModelCard.model_validate_json(metadata.get("card", "")), weights
     except ValidationError as error:
-        raise HistonucleiError(f"{path.name} has an unusable card: {first_problem(error)}.") from error
+        raise HistonucleiError(
+            f"{path.name} has an unusable card: {first_problem(error)}."
+        ) from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -63,10 +64,9 @@ class HeatMapNetwork(nn.Module):
             for name, tensor in self.state_dict().items()
             if tensor.is_floating_point()
         }
-        training = self.training
         with torch.inference_mode():
-            self.eval()(torch.from_numpy(typical).to(next(self.parameters()).device), weights)
-        self.train(training)
+            frozen = copy.deepcopy(self).eval()
+            frozen(torch.from_numpy(typical).to(next(self.parameters()).device), weights)
         return weights
 
     def restore(self, weights: Mapping[str, NDArray[np.float32]]) -> None:

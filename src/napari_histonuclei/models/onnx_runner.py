@@ -123,4 +123,6 @@ class _Graph:
             self._constants,
         )
         operators = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        return bytes(helper.make_model(graph, opset_imports=operators, ir_version=8).SerializeToString())
+        return bytes(
+            helper.make_model(graph, opset_imports=operators, ir_version=8).SerializeToString()
+        )

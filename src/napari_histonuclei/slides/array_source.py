@@ -32,7 +32,9 @@ def _chunk_side(array: Any, axis: int) -> int:
 
 
 class ArraySource(Source):
-    def __init__(self, pyramid: Sequence[Any], axes: str | None = None, name: str = "array") -> None:
+    def __init__(
+        self, pyramid: Sequence[Any], axes: str | None = None, name: str = "array"
+    ) -> None:
         self._pyramid = list(pyramid)
         shape = self._pyramid[0].shape
         self._axes = axes = axes or _guess_axes(shape)
@@ -50,7 +52,10 @@ class ArraySource(Source):
         self._top = 255.0
         if self._pyramid[0].dtype != np.uint8:
             last = self.levels[-1]
-            across, down = (last.width - 1) // last.chunk_width, (last.height - 1) // last.chunk_height
+            across, down = (
+                (last.width - 1) // last.chunk_width,
+                (last.height - 1) // last.chunk_height,
+            )
             spread = {(across * i // 4, down * j // 4) for i in range(5) for j in range(5)}
             self._top = colour.full_scale(self._samples(-1, *chunk) for chunk in spread)
 
@@ -71,7 +76,9 @@ class ArraySource(Source):
             # Dask's callbacks are global, and napari's would be disturbed from this thread.
             part = part.compute(scheduler="synchronous", callbacks=[])
         kept = [axis for axis in self._axes if axis in wanted]
-        return np.atleast_3d(np.asarray(part).transpose([kept.index(a) for a in "yxc" if a in kept]))
+        return np.atleast_3d(
+            np.asarray(part).transpose([kept.index(a) for a in "yxc" if a in kept])
+        )
 
     def decode(self, level: int, column: int, row: int) -> Pixels:
         return colour.to_pixels(self._samples(level, column, row), self._top)

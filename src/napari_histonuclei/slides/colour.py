@@ -30,7 +30,9 @@ def to_pixels(samples: NDArray[Any], top: float) -> Pixels:
     colour = samples[..., :3] if samples.shape[2] >= 3 else samples[..., [0, 0, 0]]
     if colour.dtype != np.uint8:
         # For integers this equals dropping the low bits.
-        scaled = colour * np.float32(255) + 0.5 if top == 1 else colour * np.float32(256 / (top + 1))
+        scaled = (
+            colour * np.float32(255) + 0.5 if top == 1 else colour * np.float32(256 / (top + 1))
+        )
         colour = np.nan_to_num(scaled, nan=255).clip(0, 255).astype(np.uint8)
     gaps = None
     if alpha is not None and (clear := alpha == 0).any():

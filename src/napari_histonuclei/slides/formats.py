@@ -15,9 +15,9 @@ from .source import Source
 from .tiff_source import TiffSource
 
 SUFFIXES = frozenset(
-    ".svs .ndpi .scn .mrxs .dcm .vms .vmu .bif .svslide .czi .avs "
-    ".tif .tiff .btf .zarr .png .jpg .jpeg .bmp".split()
-)
+    (".svs", ".ndpi", ".scn", ".mrxs", ".dcm", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".avs")
+) | {".tif", ".tiff", ".btf", ".zarr", ".png", ".jpg", ".jpeg", ".bmp"}
+_OUR_OUTPUT = ".stains.ome.tif"
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 #: The other TIFF dialects overlap, pad or offset their tiles in ways that OpenSlide knows.
 _PLAIN_TIFF_VENDORS = (None, "aperio", "generic-tiff")
@@ -56,7 +56,9 @@ def _open(path: Path) -> Source:
             return open_ome_zarr(path)
         series = _dicom_series(path)
         if len(series) != 1:
-            problem = "several slides: choose a file in it" if series else "no DICOM or OME-Zarr slide"
+            problem = (
+                "several slides: choose a file in it" if series else "no DICOM or OME-Zarr slide"
+            )
             raise HistonucleiError(f"The folder {path.name} holds {problem}.")
         return OpenSlideSource(series[0])
     with path.open("rb") as file:
@@ -99,6 +101,5 @@ def find_slides(path: Path, *, skip: Path | None = None) -> Iterator[Path]:
         if entry.is_dir():
             if entry.name not in mirax and entry.resolve() != skip and not entry.is_symlink():
                 yield from find_slides(entry, skip=skip)
-        elif entry.suffix.lower() in SUFFIXES - {".dcm"}:
-            if not entry.name.endswith((".stains.ome.tif", ".patches.ome.tif")):
-                yield entry
+        elif entry.suffix.lower() in SUFFIXES - {".dcm"} and not entry.name.endswith(_OUR_OUTPUT):
+            yield entry

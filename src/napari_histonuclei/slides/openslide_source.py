@@ -28,10 +28,14 @@ class OpenSlideSource(Source):
         )
         self._steps = handle.level_downsamples
         self.pixel_size = declared_pixel_size(
-            properties.get("openslide.mpp-x"), properties.get("openslide.mpp-y"), "µm", "the scanner"
+            properties.get("openslide.mpp-x"),
+            properties.get("openslide.mpp-y"),
+            "µm",
+            "the scanner",
         )
         x, y = (int(float(properties.get(f"openslide.bounds-{axis}", 0))) for axis in "xy")
         self.bounds_origin = (x, y)
+        self.scan_id = properties.get("openslide.quickhash-1")
         if "FLUORESCENCE" in properties.get("mirax.GENERAL.SLIDE_TYPE", ""):
             self.unsuitable = colour.FLUORESCENCE
 

@@ -20,7 +20,11 @@ _CHUNK = 512
 
 def _open(path: Path) -> ImageFile.ImageFile:
     # Image.open has a lower size limit than ours, which can only be changed process-wide.
-    for kind in (JpegImagePlugin.JpegImageFile, PngImagePlugin.PngImageFile, BmpImagePlugin.BmpImageFile):
+    for kind in (
+        JpegImagePlugin.JpegImageFile,
+        PngImagePlugin.PngImageFile,
+        BmpImagePlugin.BmpImageFile,
+    ):
         with suppress(SyntaxError):
             return kind(path)
     raise HistonucleiError(f"{path.name} is not a slide or image in a known format, or is damaged.")
@@ -34,7 +38,9 @@ class PictureSource(Source):
                 raise too_large(path, width, height)
             super().__init__(header.format or "image", [Level(width, height, _CHUNK, _CHUNK)])
             if min(dpi := header.info.get("dpi", (0, 0))) > 0:
-                self.pixel_size = declared_pixel_size(1 / dpi[0], 1 / dpi[1], "in", "the image's dpi")
+                self.pixel_size = declared_pixel_size(
+                    1 / dpi[0], 1 / dpi[1], "in", "the image's dpi"
+                )
             if Image.getmodebase(header.mode) == "L":
                 self.unsuitable = colour.GREYSCALE
         self._path = path

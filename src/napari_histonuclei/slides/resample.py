@@ -33,7 +33,9 @@ def read_scaled(
 
     left, columns = _sample_positions(x, width, ratio_x / box)
     top, rows = _sample_positions(y, height, ratio_y / box)
-    rgb, gaps = _read_reduced(source, level, left, top, int(columns[-1]) + 2, int(rows[-1]) + 2, box)
+    rgb, gaps = _read_reduced(
+        source, level, left, top, int(columns[-1]) + 2, int(rows[-1]) + 2, box
+    )
     grid = np.meshgrid(columns, rows)
     resampled = np.asarray(cv2.remap(rgb, grid[0], grid[1], cv2.INTER_LINEAR), np.uint8)
     if gaps is None:

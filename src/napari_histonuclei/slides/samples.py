@@ -9,9 +9,7 @@ import pooch
 from ..errors import HistonucleiError
 from .synthetic import synthetic_tissue, write_pyramid
 
-SKIN_URL = (
-    "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"
-)
+SKIN_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"
 SKIN_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"
 CACHE_VARIABLE = "HISTONUCLEI_CACHE"
 _SKIN = "CMU-1-Small-Region.svs"

@@ -7,7 +7,7 @@ import math
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from .array_source import ArraySource
 from .colour import content_problem
 from .formats import open_source
 from .glass import white_point
+from .identity import file_identity, pixel_identity
+from .openslide_source import OpenSlideSource
 from .pixel_size import given_pixel_size
 from .resample import choose_level, read_scaled
 from .source import UNREADABLE, Pixels, PixelSize, Source
@@ -66,7 +68,7 @@ class Slide:
 
     def with_pixel_size(self, pixel_size: PixelSize) -> Slide:
         slide = Slide(self.source, self.path, pixel_size)
-        slide.name = self.name
+        slide.name, slide.bounds_origin = self.name, self.bounds_origin
         if slide.overview_scale == self.overview_scale:
             slide._overview = self._overview
         return slide
@@ -157,16 +159,16 @@ class Slide:
         rgb[gaps > 0] = white
         return Overview(rgb, gaps, scale, white)
 
+    @cached_property
     def fingerprint(self) -> str:
-        """Identifies the picture itself, so it survives moving or renaming the file."""
-        digest = hashlib.sha256(f"{self.width}x{self.height}".encode())
-        coarsest = len(self.source.stored_levels) - 1
-        for level in (0, coarsest):
-            info = self.source.levels[level]
-            for i in range(1, 8):
-                x, y = info.width * i // 8, info.height * (3 * i % 8) // 8
-                digest.update(self.source.window(level, x - 128, y - 32, 256, 64).rgb)
-        return digest.hexdigest()[:32]
+        """Identifies the slide by its content, wherever it is and whatever it is called."""
+        if self.source.scan_id:
+            identity = hashlib.sha256(self.source.scan_id.encode()).hexdigest()
+        elif self.path and self.path.is_file() and not isinstance(self.source, OpenSlideSource):
+            identity = file_identity(self.path)
+        else:
+            identity = pixel_identity(self.source)
+        return identity[:32]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Tasks carry the path, never an open handle.

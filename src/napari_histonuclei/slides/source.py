@@ -67,6 +67,8 @@ class Source(ABC):
     pixel_size: PixelSize | None = None
     #: The level-0 x, y from which QuPath counts.
     bounds_origin: tuple[int, int] = (0, 0)
+    #: A unique name for the scan, where the format has one.
+    scan_id: str | None = None
 
     def __init__(self, format_name: str, levels: Sequence[Level]) -> None:
         self.format_name = format_name

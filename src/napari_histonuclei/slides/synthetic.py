@@ -63,7 +63,9 @@ def synthetic_tissue(
     eosin *= 1 - np.minimum(1.6 * nuclei, 0.9)
 
     density = hematoxylin[..., None] * _HEMATOXYLIN + np.maximum(eosin, 0)[..., None] * _EOSIN
-    light = np.array(GLASS, np.float32) * np.exp(np.float32(-np.log(10)) * density * section[..., None])
+    light = np.array(GLASS, np.float32) * np.exp(
+        np.float32(-np.log(10)) * density * section[..., None]
+    )
     light += rng.standard_normal((height, width, 1), np.float32)
     return light.clip(0, 255).astype(np.uint8), centres[chosen]
 

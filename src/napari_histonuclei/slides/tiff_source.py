@@ -72,7 +72,9 @@ class _StoredLevel:
         samples = parts[0] if len(parts) == 1 else np.dstack(parts)
         if self.key.photometric == _PHOTOMETRIC.PALETTE and self.key.colormap is not None:
             palette = self.key.colormap.T
-            return np.asarray(palette >> (8 if palette.max() > 255 else 0), np.uint8)[samples[..., 0]]
+            return np.asarray(palette >> (8 if palette.max() > 255 else 0), np.uint8)[
+                samples[..., 0]
+            ]
         return samples
 
     def _raw_rows(self, page: Any, plane: int, row: int) -> NDArray[Any]:
@@ -88,7 +90,10 @@ class _StoredLevel:
         stream = self._jpeg_head + data[2:]
         height, width = simplejpeg.decode_jpeg_header(stream)[:2]
         rgb = simplejpeg.decode_jpeg(
-            stream, min_height=-(-height // shrink), min_width=-(-width // shrink), min_factor=shrink
+            stream,
+            min_height=-(-height // shrink),
+            min_width=-(-width // shrink),
+            min_factor=shrink,
         )
         return np.asarray(rgb, np.uint8)
 
@@ -144,7 +149,9 @@ class TiffSource(Source):
                     size = (width // shrink, height // shrink, -(-across // shrink), down // shrink)
                     levels.append(Level(*size, (x * shrink, y * shrink)))
                     self._decoders.append((one, shrink))
-        super().__init__("Aperio SVS" if file.is_svs else "OME-TIFF" if file.is_ome else "TIFF", levels)
+        super().__init__(
+            "Aperio SVS" if file.is_svs else "OME-TIFF" if file.is_ome else "TIFF", levels
+        )
         self.stored_levels = self.levels[: len(stored)]
 
         pixels = _ome_pixels(file, series)
@@ -188,7 +195,9 @@ def _slide_series(file: tifffile.TiffFile) -> tifffile.TiffPageSeries:
 def _spread(stored: _StoredLevel) -> Iterator[NDArray[Any]]:
     for index in np.unique(np.linspace(0, stored.across * stored.down - 1, 37).astype(int)):
         with suppress(Exception):  # damage is reported when the chunk is read for use
-            if (samples := stored.samples(index % stored.across, index // stored.across)) is not None:
+            if (
+                samples := stored.samples(index % stored.across, index // stored.across)
+            ) is not None:
                 yield samples
 
 
@@ -207,9 +216,13 @@ def _ome_pixels(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> dic
 def _pixel_size(file: tifffile.TiffFile, page: Any, ome: dict[str, Any]) -> PixelSize | None:
     if "PhysicalSizeX" in ome:
         unit = ome.get("PhysicalSizeXUnit", "µm")
-        return declared_pixel_size(ome["PhysicalSizeX"], ome.get("PhysicalSizeY"), unit, "OME metadata")
+        return declared_pixel_size(
+            ome["PhysicalSizeX"], ome.get("PhysicalSizeY"), unit, "OME metadata"
+        )
     if file.is_svs:
-        fields = dict(part.partition("=")[::2] for part in page.description.replace(" ", "").split("|"))
+        fields = dict(
+            part.partition("=")[::2] for part in page.description.replace(" ", "").split("|")
+        )
         if "MPP" in fields:
             return declared_pixel_size(fields["MPP"], None, "µm", "the scanner")
     across, down = page.resolution

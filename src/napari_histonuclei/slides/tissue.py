@@ -59,7 +59,9 @@ def find_tissue(
 
     excluded = overview.gaps > 0
     if exclude_ink:
-        ink = cv2.morphologyEx(_ink_coloured(red, green, blue).view(np.uint8), cv2.MORPH_OPEN, disc(_INK_UM))
+        ink = cv2.morphologyEx(
+            _ink_coloured(red, green, blue).view(np.uint8), cv2.MORPH_OPEN, disc(_INK_UM)
+        )
         excluded |= cv2.dilate(ink, disc(_INK_UM)) > 0
 
     tissue = cv2.morphologyEx((stained & ~excluded).view(np.uint8), cv2.MORPH_CLOSE, disc(_GAP_UM))

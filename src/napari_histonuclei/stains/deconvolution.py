@@ -17,7 +17,9 @@ _REFERENCE = Stains(
 )
 
 
-def mix(rgb: NDArray[np.uint8], stains: Stains, weights: NDArray[np.float64]) -> NDArray[np.float32]:
+def mix(
+    rgb: NDArray[np.uint8], stains: Stains, weights: NDArray[np.float64]
+) -> NDArray[np.float32]:
     """Weighted sums of the three channels, in one pass. ``weights`` is (3,) or (3, 3)."""
     matrix = np.atleast_2d((np.linalg.inv(stains.matrix) @ weights).T)
     return np.asarray(cv2.transform(optical_density(rgb, stains.white), matrix), np.float32)

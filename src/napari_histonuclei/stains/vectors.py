@@ -73,7 +73,9 @@ class Stains(BaseModel):
         try:
             return Stains(**{**self.model_dump(), **changes})
         except ValidationError as error:
-            raise HistonucleiError(f"These stains cannot be used: {first_problem(error)}.") from error
+            raise HistonucleiError(
+                f"These stains cannot be used: {first_problem(error)}."
+            ) from error
 
     def save(self, path: Path) -> None:
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.model_dump()}
@@ -95,7 +97,9 @@ class Stains(BaseModel):
         try:
             return cls.model_validate(content)
         except ValidationError as error:
-            raise HistonucleiError(f"{path.name} cannot be used: {first_problem(error)}.") from error
+            raise HistonucleiError(
+                f"{path.name} cannot be used: {first_problem(error)}."
+            ) from error
 
 
 # Ruifrok and Johnston's vectors, with the eosin that QuPath uses for H&E.

@@ -54,5 +54,7 @@ def vary_stains(
         shift = 0
     out = cv2.transform(density, _UNMIX.dot(stains).T) + shift
     # Gamma and an error in the white point.
-    out = cv2.pow(np.maximum(out, 0, dtype=np.float32) / 0.4, np.exp(strength * rng.normal(0, 0.12)))
+    out = cv2.pow(
+        np.maximum(out, 0, dtype=np.float32) / 0.4, np.exp(strength * rng.normal(0, 0.12))
+    )
     return np.asarray(np.maximum(0.4 * out + strength * rng.normal(0, 0.02), 0), np.float32)

@@ -8,28 +8,48 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import shapely
 from numpy.typing import NDArray
+from PIL import Image
+from shapely.geometry.base import BaseGeometry
 
+from ..annotations.export import write_csv
 from ..annotations.tables import read_table
+from ..atomic import require_writable
 from ..errors import HistonucleiError
 from ..slides.formats import SUFFIXES
 from ..slides.slide import Slide, open_slide
 
+NUCLEUS, NOT_NUCLEUS = "nucleus", "not nucleus"
+#: Probably a nucleus, so it is not learned as background; but not learned as a nucleus either.
+UNCONFIRMED = "unconfirmed"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class LabelledImage:
     dataset: str
     id: str
     patient: str
     split: str
-    path: Path
+    picture: Path | NDArray[np.uint8]
     mpp: float | None
     xy: NDArray[np.float64]
     #: One for each point; empty where a point has no class.
-    classes: tuple[str, ...]
+    classes: NDArray[np.str_]
+    #: One for each point: NUCLEUS, NOT_NUCLEUS or UNCONFIRMED.
+    status: NDArray[np.str_]
+    #: Where the points are the full truth. None is the whole image.
+    checked: BaseGeometry | None = None
+    #: The glass of the slide that a field was cut from.
+    white: tuple[int, int, int] | None = None
 
     def open(self) -> Slide:
-        return open_slide(self.path, mpp=self.mpp)
+        return open_slide(self.picture, mpp=self.mpp)
+
+    @property
+    def nuclei(self) -> int:
+        return int((self.status == NUCLEUS).sum())
 
 
 def _by_stem(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
@@ -45,31 +65,88 @@ def read_dataset(folder: Path, *, mpp: float | None = None) -> list[LabelledImag
             f"{folder} has no index.csv. A labelled folder holds index.csv, images/ and points/."
         )
     index = read_table(folder / "index.csv", lambda names: "id" in names, "a column named id")
-    sizes = index.numbers("mpp", allow_empty=True) if "mpp" in index else np.full(len(index), np.nan)
+    sizes = (
+        index.numbers("mpp", allow_empty=True) if "mpp" in index else np.full(len(index), np.nan)
+    )
     pictures = _by_stem(folder / "images", SUFFIXES)
     tables = _by_stem(folder / "points", frozenset([".csv", ".tsv", ".txt"]))
     images: dict[str, LabelledImage] = {}
-    rows = zip(index.text("id"), index.text("patient"), index.text("split"), sizes, strict=True)
-    for name, patient, split, size in rows:
+    columns = (index.text(column) for column in ("id", "patient", "split", "checked", "glass"))
+    for name, patient, split, checked, glass, size in zip(*columns, sizes, strict=True):
         if name in images:
             raise HistonucleiError(f"{folder / 'index.csv'} lists '{name}' twice.")
         for kind, files in (("images", pictures), ("points", tables)):
             if name not in files:
-                raise HistonucleiError(f"{folder / kind} has no file for '{name}', which index.csv lists.")
+                raise HistonucleiError(
+                    f"{folder / kind} has no file for '{name}', which index.csv lists."
+                )
         points = read_table(tables[name], lambda names: {"x", "y"} <= {*names}, "columns x and y")
+        status = np.array([text.lower() or NUCLEUS for text in points.text("status")], str)
+        if unknown := set(status) - {NUCLEUS, NOT_NUCLEUS, UNCONFIRMED}:
+            raise HistonucleiError(
+                f"{tables[name].name}: the status '{unknown.pop()}' is not '{NUCLEUS}', "
+                f"'{NOT_NUCLEUS}' or '{UNCONFIRMED}'."
+            )
+        try:
+            area = shapely.from_wkt(checked) if checked else None
+            red, green, blue = bytes.fromhex(glass.lstrip("#") or "ffffff")
+        except (ValueError, shapely.errors.ShapelyError) as error:
+            raise HistonucleiError(
+                f"{folder / 'index.csv'}: for '{name}', checked is not WKT or glass is not #rrggbb."
+            ) from error
         images[name] = LabelledImage(
             dataset=folder.resolve().name,
             id=name,
             patient=patient or name,
             split=split.lower(),
-            path=pictures[name],
+            picture=pictures[name],
             mpp=mpp or (None if np.isnan(size) else float(size)),
             xy=np.column_stack([points.numbers("x"), points.numbers("y")]),
-            classes=tuple(points.text("class")),
+            classes=np.array(points.text("class"), str),
+            status=status,
+            checked=area,
+            white=(red, green, blue) if glass else None,
         )
     if not images:
         raise HistonucleiError(f"{folder / 'index.csv'} lists no images.")
     return list(images.values())
+
+
+def write_dataset(images: Sequence[LabelledImage], folder: Path) -> None:
+    """Write a new folder that ``read_dataset`` reads back."""
+    if folder.exists() and any(folder.iterdir()):
+        raise HistonucleiError(f"{folder} is not empty. Choose a new folder.")
+    for part in ("images", "points"):
+        require_writable(folder / part)
+    for image in images:
+        slide = image.open()
+        Image.fromarray(slide.read(0, 0, slide.width, slide.height).rgb).save(
+            folder / "images" / f"{image.id}.png"
+        )
+        points = {
+            "x": image.xy[:, 0],
+            "y": image.xy[:, 1],
+            "class": image.classes,
+            "status": image.status,
+        }
+        write_csv(pd.DataFrame(points), folder / "points" / f"{image.id}.csv")
+    rows = [
+        {
+            "id": image.id,
+            "patient": image.patient,
+            "mpp": image.mpp,
+            "nuclei": image.nuclei,
+            "glass": f"#{bytes(image.white).hex()}" if image.white else "",
+            "checked": "" if image.checked is None else image.checked.wkt,
+        }
+        for image in images
+    ]
+    write_csv(pd.DataFrame(rows), folder / "index.csv")  # last, so that a cut-off export is refused
+
+
+def class_names(images: Sequence[LabelledImage]) -> tuple[str, ...]:
+    named = {str(name) for image in images for name in image.classes[image.status == NUCLEUS]}
+    return tuple(sorted(named - {""}))
 
 
 def select_split(images: Sequence[LabelledImage], split: str) -> list[LabelledImage]:

@@ -16,7 +16,7 @@ from ..models.heat_map import HeatMapDetector
 from ..models.network import HeatMapNetwork, choose_device
 from .crops import CropSampler, load_example
 from .datasets import LabelledImage, hold_out_patients
-from .evaluation import choose_threshold, predict, score
+from .evaluation import choose_threshold, class_scores, predict, score
 from .metrics import MATCH_RADIUS_UM
 
 MODEL_MPP = 0.5
@@ -33,6 +33,7 @@ def train_detector(
     name: str,
     steps: int = STEPS,
     held_out: float = 0.1,
+    classes: tuple[str, ...] = (),
     seed: int = 0,
     device: str = "auto",
     checkpoint: Path | None = None,
@@ -44,15 +45,20 @@ def train_detector(
     file that is rewritten as training goes.
     """
     training, validation = hold_out_patients(images, held_out)
-    if not any(len(image.xy) for image in training):
+    if not any(image.nuclei for image in training):
         raise HistonucleiError("There are no points to learn from.")
-    examples = [load_example(image, MODEL_MPP, ()) for image in training]
+    examples = [load_example(image, MODEL_MPP, classes) for image in training]
     sampler = CropSampler(examples, mpp=MODEL_MPP, strength=AUGMENTATION, seed=seed)
     card = ModelCard(
-        name=name, kind="heatmap", mpp=MODEL_MPP, threshold=0.25, training_data=_sources(training)
+        name=name,
+        kind="heatmap",
+        mpp=MODEL_MPP,
+        threshold=0.25,
+        classes=classes,
+        training_data=describe_data(training),
     )
     torch.manual_seed(seed)
-    network = HeatMapNetwork(heat_map_layers())
+    network = HeatMapNetwork(heat_map_layers(len(classes)))
     typical = sampler.batch(128).density
     losses = fit_steps(
         network, partial(sampler.batch, BATCH), steps=steps, rate=RATE, device=choose_device(device)
@@ -68,6 +74,11 @@ def train_detector(
     return calibrate(detector, validation) if validation else detector
 
 
+def learnable(classes: tuple[str, ...]) -> tuple[str, ...]:
+    """One class alone cannot be told from anything."""
+    return classes if len(classes) > 1 else ()
+
+
 def calibrate(detector: HeatMapDetector, validation: Sequence[LabelledImage]) -> HeatMapDetector:
     """Set the threshold on held-out images, and put the accuracy there on the card."""
     predictions = predict(detector, validation)
@@ -79,17 +90,21 @@ def calibrate(detector: HeatMapDetector, validation: Sequence[LabelledImage]) ->
             f"On {result.true:,} nuclei of {patients} held-out patients, which also set the "
             f"threshold (centres within {MATCH_RADIUS_UM:g} µm)"
         ),
-        figures={"precision": result.precision, "recall": result.recall, "F1": result.f1},
+        figures=result.figures()
+        | {
+            f"{name} F1": one.f1
+            for name, one in class_scores(predictions, threshold, detector.card.classes).items()
+        },
     )
     return detector.with_card(threshold=threshold, accuracy=(accuracy,))
 
 
-def _sources(images: Sequence[LabelledImage]) -> tuple[TrainingData, ...]:
+def describe_data(images: Sequence[LabelledImage]) -> tuple[TrainingData, ...]:
     return tuple(
         TrainingData(
             name=dataset,
             images=sum(image.dataset == dataset for image in images),
-            nuclei=sum(len(image.xy) for image in images if image.dataset == dataset),
+            nuclei=sum(image.nuclei for image in images if image.dataset == dataset),
         )
         for dataset in dict.fromkeys(image.dataset for image in images)
     )

@@ -10,7 +10,9 @@ import numpy as np
 
 from ..inference.detection import DetectionJob
 from ..models.detector import LOWEST_SCORE, Candidates, Detector
-from .datasets import LabelledImage
+from ..slides.tissue import TissueMask
+from ..stains.vectors import H_AND_E
+from .datasets import NOT_NUCLEUS, LabelledImage, class_names
 from .metrics import DetectionScore, score_points
 
 #: F1 that may be given up for a lower threshold, because peaks are weaker on unfamiliar tissue.
@@ -31,7 +33,12 @@ def predict(
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Prediction]:
     def one(image: LabelledImage) -> Prediction:
-        job = DetectionJob(image.open(), detector)
+        slide, tissue, stains = image.open(), None, None
+        if image.white and not detector.uses_stain_vectors:
+            # A field cut from a slide has that slide's glass, and a person has looked at all of it.
+            stains = H_AND_E.replace(white=image.white)
+            tissue = TissueMask(np.ones((1, 1), bool), max(slide.width, slide.height))
+        job = DetectionJob(slide, detector, tissue=tissue, stains=stains)
         return Prediction(image, job.mpp, job.run(workers=1).select(LOWEST_SCORE))
 
     predictions = []
@@ -43,14 +50,31 @@ def predict(
     return predictions
 
 
-def score(predictions: Sequence[Prediction], threshold: float) -> DetectionScore:
-    return sum(
-        (
-            score_points(found.xy[found.score >= threshold], image.xy, mpp=mpp)
-            for image, mpp, found in predictions
-        ),
-        DetectionScore(),
-    )
+def score(
+    predictions: Sequence[Prediction], threshold: float, only: tuple[int, str] | None = None
+) -> DetectionScore:
+    """Pool the checked parts of the images. ``only`` is a class: its label and its name."""
+    total = DetectionScore()
+    for image, mpp, found in predictions:
+        detected, true = found.score >= threshold, image.status != NOT_NUCLEUS
+        if only:
+            detected &= found.label == only[0]
+            true &= image.classes == only[1]
+        if image.checked is None or image.checked.area:
+            total += score_points(found.xy[detected], image.xy[true], mpp=mpp, within=image.checked)
+    return total
+
+
+def class_scores(
+    predictions: Sequence[Prediction], threshold: float, classes: Sequence[str]
+) -> dict[str, DetectionScore]:
+    """For each class that the images name, its detections against its nuclei."""
+    named = class_names([prediction.image for prediction in predictions])
+    return {
+        name: score(predictions, threshold, (label, name))
+        for label, name in enumerate(classes)
+        if name in named
+    }
 
 
 def choose_threshold(predictions: Sequence[Prediction]) -> float:

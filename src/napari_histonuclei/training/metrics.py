@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
+from shapely.geometry.base import BaseGeometry
+
+from ..inference.regions import covers
 
 MATCH_RADIUS_UM = 3.0
 
@@ -42,6 +45,9 @@ class DetectionScore:
         """The share of nuclei that were found more than once."""
         return self.repeated / max(self.true, 1)
 
+    def figures(self) -> dict[str, float]:
+        return {"precision": self.precision, "recall": self.recall, "F1": self.f1}
+
     def as_dict(self) -> dict[str, float]:
         return {
             "precision": self.precision,
@@ -68,12 +74,24 @@ def match_points(
 
 
 def score_points(
-    detected: NDArray[np.float64], true: NDArray[np.float64], *, mpp: float
+    detected: NDArray[np.float64],
+    true: NDArray[np.float64],
+    *,
+    mpp: float,
+    within: BaseGeometry | None = None,
 ) -> DetectionScore:
-    """Score one image's (N, 2) centres, given in pixels of ``mpp`` µm."""
+    """Score one image's (N, 2) centres, given in pixels of ``mpp`` µm.
+
+    With ``within``, only that area counts, but a pair may straddle its edge.
+    """
     radius = MATCH_RADIUS_UM / mpp
-    matched = match_points(detected, true, radius) >= 0
+    partner = match_points(detected, true, radius)
+    counts = np.ones(len(true), bool) if within is None else covers(within, *true.T)
+    matched = int(counts[partner[partner >= 0]].sum())
+    spare = detected[partner < 0]
+    if within is not None:
+        spare = spare[covers(within, *spare.T)]
     # A spare detection within reach of a nucleus means that this nucleus was found twice.
-    distance, nearest = KDTree(true).query(detected[~matched])
-    repeated = len(np.unique(nearest[distance <= radius]))
-    return DetectionScore(len(true), len(detected), int(matched.sum()), repeated)
+    distance, nearest = KDTree(true).query(spare)
+    repeated = int(counts[np.unique(nearest[distance <= radius])].sum())
+    return DetectionScore(int(counts.sum()), matched + len(spare), matched, repeated)

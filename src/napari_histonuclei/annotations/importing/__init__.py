@@ -1,0 +1,1 @@
+"""Read points and regions that other programs saved."""

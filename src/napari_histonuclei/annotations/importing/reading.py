@@ -1,0 +1,117 @@
+"""Read any supported file, and convert it to one slide's pixels."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+import pandas as pd
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from ...errors import HistonucleiError
+from ...inference.regions import pixel_box
+from ...slides.slide import Slide
+from ..tables import MAX_FILE_BYTES
+from .found import Found, Origin, point_rows
+from .geojson import read_geojson
+from .tabular import read_points_table
+from .xml import read_xml
+
+#: An outline larger than this, a circle 50 µm across, is a region and not a nucleus.
+LARGEST_NUCLEUS_UM2 = 2000.0
+
+
+class Annotations(NamedTuple):
+    """In level-0 pixels. ``points`` has x, y, class, score and source."""
+
+    points: pd.DataFrame
+    regions: list[tuple[str, BaseGeometry]]
+    notes: list[str]
+
+
+def _read(path: Path) -> Found:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise HistonucleiError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
+    readers = {".geojson": read_geojson, ".json": read_geojson, ".xml": read_xml}
+    try:
+        return readers.get(path.suffix.lower(), read_points_table)(path)
+    except HistonucleiError:
+        raise
+    except RecursionError as error:
+        raise HistonucleiError(f"{path.name} is nested too deeply to be annotations.") from error
+    except KeyError as error:
+        raise HistonucleiError(f"{path.name} cannot be imported: {error} is missing.") from error
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+        ParseError,
+        shapely.errors.ShapelyError,
+    ) as error:
+        raise HistonucleiError(f"{path.name} cannot be imported: {error}.") from error
+
+
+def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False) -> Annotations:
+    """Read points, the centres of outlines, and regions.
+
+    ``in_microns`` is for files that do not state their unit, such as Fiji's results from a
+    calibrated image. What lies off the slide is left out, with a note.
+    """
+    path = Path(path)
+    found, mpp = _read(path), slide.require_mpp()
+    scale = 1 / mpp if in_microns or found.in_microns else 1.0
+    if found.origin is Origin.PERHAPS_QUPATH:
+        # The two readings differ by only half a pixel unless the slide has bounds.
+        found.origin = Origin.QUPATH if any(slide.bounds_origin) else Origin.PIXEL_CENTRE
+        if any(slide.bounds_origin):
+            found.notes.append(
+                "Read as QuPath's points, which count from the scanned area's corner. If they "
+                "count from the slide's corner, undo, and save the table with commas."
+            )
+    shift = np.zeros(2) if found.origin is Origin.PIXEL_CENTRE else np.full(2, -0.5)
+    if found.origin is Origin.QUPATH:
+        shift += slide.bounds_origin
+
+    regions, centres = [], []
+    for outline in found.outlines:
+        shape = outline.geometry
+        if outline.detected or shape.area * (scale * mpp) ** 2 <= LARGEST_NUCLEUS_UM2:
+            if not shape.is_empty:
+                centres.append(
+                    (*shape.centroid.coords[0], outline.name, outline.score, outline.detected)
+                )
+        else:
+            placed = shapely.transform(shape, lambda xy: xy * scale + shift)
+            regions.append((outline.title or outline.name, placed))
+    points = found.points
+    if centres:
+        points = pd.concat([points, point_rows(*map(list, zip(*centres, strict=True)))])
+    xy = (points[["x", "y"]].to_numpy() * scale + shift).round(2)
+    if not np.isfinite(xy).all():
+        raise HistonucleiError(f"{path.name} cannot be imported: a coordinate is not a number.")
+    if not len(points) and not regions:
+        raise HistonucleiError(f"{path.name} holds no points or outlines.")
+
+    last = np.array([slide.width, slide.height]) - 0.51
+    on_slide = ((xy >= -1) & (xy <= last + 1)).all(axis=1)
+    whole = pixel_box(0, 0, slide.width, slide.height)
+    kept = [(name, shape & whole) for name, shape in regions if (shape & whole).area]
+    notes = list(found.notes)
+    for what, count, total in (
+        ("points", on_slide.sum(), len(xy)),
+        ("regions", len(kept), len(regions)),
+    ):
+        if count < total:
+            notes.append(
+                f"{total - count:,} of {total:,} {what} lie outside {slide.name} and were "
+                "left out. "
+                "Is the file for another slide, or in other units?"
+            )
+    x, y = xy.clip(-0.5, last).T
+    table = points.assign(x=x, y=y, source=np.where(points["by_model"], "model", "person"))
+    return Annotations(table[on_slide].drop(columns="by_model").reset_index(drop=True), kept, notes)

@@ -1,0 +1,87 @@
+"""Tables of points: ours, QuPath's, Fiji's, napari's, and plain x and y."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...errors import HistonucleiError
+from ..outlines import napari_outline
+from ..tables import Table, read_table
+from .found import Found, Origin, Outline, point_rows
+
+#: Pairs of columns in order of preference, with their origin and whether they are in µm.
+_COORDINATES = {
+    ("x", "y"): (Origin.PIXEL_CENTRE, False),
+    ("centroid x px", "centroid y px"): (Origin.QUPATH, False),
+    ("centroid x µm", "centroid y µm"): (Origin.QUPATH, True),
+    ("centroid x um", "centroid y um"): (Origin.QUPATH, True),
+    ("xm", "ym"): (Origin.PIXEL_CORNER, False),
+    ("x (px)", "y (px)"): (Origin.PIXEL_CENTRE, False),
+    ("x px", "y px"): (Origin.PIXEL_CENTRE, False),
+    ("x um", "y um"): (Origin.PIXEL_CENTRE, True),
+    ("x µm", "y µm"): (Origin.PIXEL_CENTRE, True),
+    ("x (µm)", "y (µm)"): (Origin.PIXEL_CENTRE, True),
+    ("x (um)", "y (um)"): (Origin.PIXEL_CENTRE, True),
+}
+_FIJI_COLUMNS = {"area", "mean", "xm", "slice", "counter", "stddev"}
+_QUPATH_POINT_COLUMNS = {"x", "y", "class", "name", "color", "c", "z", "t"}
+
+
+def _coordinate_columns(names: Collection[str]) -> tuple[str, str] | None:
+    axes = sorted(name for name in names if name.startswith("axis-"))
+    if len(axes) >= 2:
+        return axes[-1], axes[-2]  # napari puts the row before the column
+    return next((pair for pair in _COORDINATES if {*pair} <= {*names}), None)
+
+
+def read_points_table(path: Path) -> Found:
+    if path.suffix.lower() == ".parquet":
+        cells = pd.read_parquet(path).astype(str).fillna("").rename(columns=str.lower)
+        table = Table(path.name, cells, ",")
+    else:
+        table = read_table(path, lambda names: bool(_coordinate_columns(names)), "columns x and y")
+    names = set(table.cells.columns)
+    columns = _coordinate_columns(names)
+    if columns is None:
+        raise HistonucleiError(f"{path.name} has no columns x and y.")
+    origin, in_microns = _COORDINATES.get(columns, (Origin.PIXEL_CENTRE, False))
+    if columns == ("x", "y"):
+        if names & _FIJI_COLUMNS and "" in names:
+            origin = Origin.PIXEL_CORNER
+        elif table.separator == "\t" and names <= _QUPATH_POINT_COLUMNS:
+            origin = Origin.QUPATH if names & {"name", "color"} else Origin.PERHAPS_QUPATH
+    found = Found(origin, in_microns=in_microns)
+    x, y = (table.numbers(column, allow_empty=True) for column in columns)
+    if "shape-type" in names:
+        found.outlines = _napari_shapes(table, np.column_stack([x, y]))
+        return found
+
+    score_column = next(
+        (name for name in ("score", "detection probability") if name in names), None
+    )
+    score = table.numbers(score_column, allow_empty=True) if score_column else np.nan
+    by_model: Any = columns[0].startswith("centroid") or "score" in names
+    if "source" in names:
+        by_model = [source.lower() == "model" for source in table.text("source")]
+    classes = table.text("classification" if "classification" in names else "class")
+    points = point_rows(x, y, classes, score, by_model)
+    if columns[0].startswith("centroid") and "object type" in names:
+        points = points[~pd.Series(table.text("object type")).isin(["Annotation", "TMA core"])]
+    found.points = points.dropna(subset=["x", "y"])
+    if missing := len(points) - len(found.points):
+        found.notes.append(f"Rows without a position were left out: {missing:,}.")
+    return found
+
+
+def _napari_shapes(table: Table, xy: np.ndarray) -> list[Outline]:
+    rows = pd.DataFrame({"shape": table.numbers("index"), "kind": table.text("shape-type")})
+    shapes = [
+        napari_outline(str(kind), xy[group.index])
+        for (_, kind), group in rows.groupby(["shape", "kind"])
+    ]
+    return [Outline(shape) for shape in shapes if shape]

@@ -1,0 +1,51 @@
+name: napari-histonuclei
+display_name: HistoNuclei
+categories: [Annotation, Image Processing, IO, Measurement]
+contributions:
+  commands:
+    - id: napari-histonuclei.read
+      title: Open a slide
+      python_name: napari_histonuclei.viewer.reader:get_reader
+    - id: napari-histonuclei.write
+      title: Save every nucleus
+      python_name: napari_histonuclei.viewer.writer:write_nuclei
+    - id: napari-histonuclei.skin
+      title: Open the skin slide
+      python_name: napari_histonuclei.viewer.samples:skin
+    - id: napari-histonuclei.synthetic
+      title: Open the synthetic slide
+      python_name: napari_histonuclei.viewer.samples:synthetic
+    - id: napari-histonuclei.stains
+      title: Stains
+      python_name: napari_histonuclei.viewer.stains_widget:StainsWidget
+    - id: napari-histonuclei.detect
+      title: Detect nuclei
+      python_name: napari_histonuclei.viewer.detect_widget:DetectWidget
+    - id: napari-histonuclei.correct
+      title: Correct and retrain
+      python_name: napari_histonuclei.viewer.correct_widget:CorrectWidget
+  readers:
+    - command: napari-histonuclei.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.svs", "*.ndpi", "*.scn", "*.mrxs", "*.dcm", "*.vms", "*.vmu", "*.bif", "*.svslide",
+         "*.czi", "*.avs", "*.tif", "*.tiff", "*.btf", "*.zarr", "*.png", "*.jpg", "*.jpeg", "*.bmp"]
+  writers:
+    - command: napari-histonuclei.write
+      display_name: Every nucleus, as CSV, Parquet or GeoJSON for QuPath
+      layer_types: [points]
+      filename_extensions: [.csv, .parquet, .geojson]
+  sample_data:
+    - command: napari-histonuclei.skin
+      key: skin
+      display_name: Skin slide (2 MB download)
+    - command: napari-histonuclei.synthetic
+      key: synthetic
+      display_name: Synthetic slide
+  widgets:
+    - command: napari-histonuclei.stains
+      display_name: Stains
+    - command: napari-histonuclei.detect
+      display_name: Detect nuclei
+    - command: napari-histonuclei.correct
+      display_name: Correct and retrain

@@ -1,0 +1,141 @@
+"""Small Qt pieces that every widget lays itself out with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtGui import QWheelEvent
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QHBoxLayout,
+    QLabel,
+    QMessageBox,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QCollapsible
+
+
+class Text(QLabel):
+    """Wrapped text that is never read as markup, and takes no room while it is empty."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        policy.setHeightForWidth(True)
+        self.setSizePolicy(policy)
+        self.setText(text)
+        if not text:
+            self.hide()
+
+    def say(self, text: str, *, problem: bool = False) -> None:
+        if text != self.text():
+            self.setText(text)
+            self.setStyleSheet("color: #e8710a" if problem else "")
+            self.setVisible(bool(text))
+
+
+class Choice(QComboBox):
+    """A list that does not widen the dock, or change when the dock is scrolled over it."""
+
+    def __init__(self, *items: str) -> None:
+        super().__init__()
+        self.addItems(items)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(8)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+def button(label: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    made = QPushButton(label)
+    made.setToolTip(tip)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def main_button(label: str, action: Callable[[], object]) -> QPushButton:
+    made = button(label, action)
+    made.setStyleSheet("font-weight: bold; padding: 8px")
+    return made
+
+
+def heading(label: str) -> QLabel:
+    made = QLabel(label)
+    made.setStyleSheet("font-weight: bold; margin-top: 8px")
+    return made
+
+
+def row(*parts: QWidget | str) -> QWidget:
+    """Side by side. Text is a label, and the first control takes the spare room."""
+    holder = QWidget()
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    first = next(part for part in parts if not isinstance(part, str))
+    alike = all(type(part) is type(first) for part in parts if not isinstance(part, str))
+    for part in parts:
+        if isinstance(part, str):
+            layout.addWidget(QLabel(part))
+        else:
+            layout.addWidget(part, int(alike or part is first))
+    return holder
+
+
+def column(*parts: QWidget) -> QVBoxLayout:
+    layout = QVBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        layout.addWidget(part)
+    return layout
+
+
+def folded(title: str, *parts: QWidget) -> QCollapsible:
+    section = QCollapsible(title)
+    section.setDuration(0)
+    section.layout().setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        section.addWidget(part)
+    # Its own limit on height is set once, and would cut off text that grows later.
+    section.toggled.connect(
+        lambda on: (
+            on
+            and QTimer.singleShot(0, section, lambda: section.content().setMaximumHeight(1 << 20))
+        )
+    )
+    return section
+
+
+def ask_open(parent: QWidget, title: str, kinds: str) -> Path | None:
+    name = QFileDialog.getOpenFileName(parent, title, "", f"{kinds};;All files (*)")[0]
+    return Path(name) if name else None
+
+
+def ask_folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title)
+    return Path(name) if name else None
+
+
+def ask_save(parent: QWidget, title: str, stem: str, kinds: Mapping[str, str]) -> Path | None:
+    """``kinds`` maps each ending to its description. A name typed without one gets it."""
+    filters = {f"{words} (*{ending})": ending for ending, words in kinds.items()}
+    name, chosen = QFileDialog.getSaveFileName(parent, title, stem, ";;".join(filters))
+    if not name or name.lower().endswith(tuple(kinds)):
+        return Path(name) if name else None
+    path = Path(name + filters.get(chosen, next(iter(kinds))))
+    # The dialog asked about replacing another name than this one.
+    if (
+        path.exists()
+        and QMessageBox.question(parent, title, "That file exists. Replace it?")
+        != QMessageBox.StandardButton.Yes
+    ):
+        return None
+    return path

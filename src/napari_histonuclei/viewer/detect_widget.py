@@ -1,0 +1,203 @@
+"""The Detect nuclei widget."""
+
+from __future__ import annotations
+
+import threading
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel, QSlider, QSpinBox
+from shapely.geometry.base import BaseGeometry
+
+from ..annotations.export import export_nuclei
+from ..errors import HistonucleiError
+from ..inference.detection import DetectionJob
+from ..inference.engine import default_workers
+from ..models.catalogue import load_model
+from ..models.detector import LOWEST_SCORE
+from ..models.log import LARGEST_UM, SMALLEST_UM, LogDetector
+from .controls import Choice, Text, ask_save, button, folded, main_button, row
+from .counts_panel import CountsPanel
+from .detection_run import DetectionRun
+from .model_chooser import ModelChooser
+from .session import Session
+from .slide_widget import SlideWidget
+from .tissue_panel import TissuePanel
+
+WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES = "Whole slide", "Current view", "Drawn shapes"
+_EXPORTS = {".csv": "Table", ".geojson": "GeoJSON for QuPath", ".parquet": "Parquet"}
+
+
+class DetectWidget(SlideWidget):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.models = ModelChooser(self)
+        self.scope = Choice(WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES)
+        self.draw_button = button(
+            "Draw", self.action(self._draw, mpp=False), "Outline the areas to search"
+        )
+        self.detect_button = main_button("Detect", self.action(self._detect))
+        self.result_text = Text()
+        self.threshold = QSlider(
+            Qt.Orientation.Horizontal, minimum=round(100 * LOWEST_SCORE), maximum=95
+        )
+        self.threshold.valueChanged.connect(self._on_threshold)
+        self._threshold_label = QLabel()
+        self._save_timer = QTimer(self, singleShot=True, interval=300)
+        self._save_timer.timeout.connect(self._save_threshold)
+        self.export_button = button("Export nuclei…", self.action(self._export))
+        self.counts = CountsPanel(self)
+        self.tissue = TissuePanel(self)
+        self.sizes = [
+            QDoubleSpinBox(decimals=1, minimum=2, maximum=40, value=size, suffix=" µm")
+            for size in (SMALLEST_UM, LARGEST_UM)
+        ]
+        self.own_stains = QCheckBox("Use the colours from the Stains widget")
+        self._log_options = [
+            row("Nuclei from", self.sizes[0], "to", self.sizes[1]),
+            self.own_stains,
+        ]
+        self.workers = QSpinBox(minimum=1, maximum=64, value=default_workers())
+        self.device = Choice("cpu", "cuda", "mps")
+        self.lay_out(
+            self.models,
+            row("Where", self.scope, self.draw_button),
+            self.detect_button,
+            self.jobs,
+            self.result_text,
+            self._threshold_label,
+            row("More", self.threshold, "Fewer"),
+            self.export_button,
+            self.counts,
+            folded("Tissue", self.tissue),
+            folded("About this detector", self.models.card_text, self.models.files),
+            folded(
+                "Advanced",
+                *self._log_options,
+                row("Threads", self.workers),
+                row("Device", self.device),
+            ),
+        )
+        self.picker.switched.connect(self.models.list_models)
+        self.models.choice.currentIndexChanged.connect(self.refresh)
+        # Loading the runtime stalls the GUI briefly, so get it over with before the first click.
+        threading.Thread(
+            target=import_module, args=["napari_histonuclei.models.onnx_runner"]
+        ).start()
+
+    def watch(self, session: Session) -> None:
+        session.model_changed.connect(self._on_model)
+        session.redetect.connect(self.action(self._redetect))
+
+    def refresh(self) -> None:
+        session = self.session
+        work = session.work if session and session.slide.mpp else None
+        run = work.table.detections if work else None
+        for control in (self.detect_button, self.models, self.tissue):
+            control.setEnabled(not self.jobs.busy)
+        for control in self._log_options:
+            control.setVisible(self.models.model == "log")
+        self.export_button.setEnabled(bool(work and not work.is_empty) and not self.jobs.busy)
+        self.threshold.setEnabled(run is not None)
+        self.counts.invalidate()
+        if work is None or run is None:
+            self.result_text.say("")
+            self._threshold_label.setText("Threshold")
+            return
+        self.threshold.blockSignals(True)
+        self.threshold.setValue(round(100 * work.table.threshold))
+        self.threshold.blockSignals(False)
+        self._threshold_label.setText(
+            f"Threshold {work.table.threshold:.2f} (usually {run.card.threshold:.2f})"
+        )
+        waiting = self.jobs.busy and not run.cells
+        self.result_text.say(
+            "" if waiting else f"{run.card.name}: {work.table.summary().describe()}"
+        )
+
+    def _on_model(self) -> None:
+        """Going back to a model brings back what it found."""
+        self.models.list_models()
+        session = self.session
+        if session and session.slide.mpp and not self.jobs.busy:
+            with self.jobs.reporting():
+                if session.work.show_model(load_model(session.model).fingerprint):
+                    session.nuclei.show()
+                    session.changed.emit()
+        self.refresh()
+
+    def _draw(self, session: Session) -> None:
+        self.scope.setCurrentText(DRAWN_SHAPES)
+        session.start_drawing()
+
+    def _detect(self, session: Session) -> None:
+        scope = self.scope.currentText()
+        self._search(
+            session,
+            session.view()
+            if scope == CURRENT_VIEW
+            else session.drawn_area()
+            if scope == DRAWN_SHAPES
+            else None,
+        )
+
+    def _redetect(self, session: Session) -> None:
+        earlier = session.work.table.detections
+        self._search(session, earlier.extent() if earlier else None)
+
+    def _search(self, session: Session, region: BaseGeometry | None) -> None:
+        is_log = self.models.model == "log"
+        detector = (
+            LogDetector(*(box.value() for box in self.sizes))
+            if is_log
+            else load_model(self.models.model)
+        )
+        stains = None
+        if is_log and self.own_stains.isChecked() and (stains := session.stains) is None:
+            raise HistonucleiError("Separate the stains first, or untick the use of their colours.")
+        plan = partial(
+            DetectionJob,
+            session.slide,
+            detector,
+            region=region,
+            stains=stains,
+            device=self.device.currentText(),
+        )
+        tissue = self.tissue.mask_source(session)
+        run = DetectionRun(session, lambda: plan(tissue=tissue()), self.workers.value())
+        session.nuclei.show()
+        self.run(
+            session,
+            "Finding nuclei…",
+            run.work,
+            run.finish,
+            run.take,
+            "Cancelled. The count is for the tissue searched so far.",
+        )
+
+    def _on_threshold(self, value: int) -> None:
+        if session := self.session:
+            session.work.set_threshold(value / 100)
+            session.nuclei.update(soon=True)
+            session.changed.emit()
+            self._save_timer.start()
+
+    def _save_threshold(self) -> None:
+        if self.session:
+            with self.jobs.reporting():
+                self.session.work.save_settings()
+
+    def _export(self, session: Session) -> None:
+        table, origin = session.work.table, session.slide.bounds_origin
+        if path := ask_save(
+            self, "Export nuclei", f"{Path(session.slide.name).stem}.nuclei", _EXPORTS
+        ):
+            self.run(
+                session,
+                "Saving…",
+                lambda _: export_nuclei(table.to_frame(), path, origin=origin),
+                lambda _: self.jobs.say(f"Saved {path.name}."),
+            )

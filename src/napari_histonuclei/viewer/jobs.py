@@ -1,0 +1,167 @@
+"""Work in the background, with progress, Cancel and a plain message if it fails."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
+
+from ..errors import HistonucleiError, explain
+from .controls import Text, column, row
+
+_logger = logging.getLogger(__name__)
+
+
+class Cancelled(Exception):
+    """Raised inside a job at its next report of progress."""
+
+
+class Job:
+    """The worker thread's side. It touches no widget: the GUI thread collects what it leaves."""
+
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self.items: deque[Any] = deque()
+        self.done = self.total = 0
+        self.counting_since: float | None = None
+        self.result: Any = None
+        self.error: Exception | None = None
+
+    def progress(self, done: int, total: int) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
+        self.done, self.total = done, total
+        self.counting_since = self.counting_since or time.monotonic()
+
+    def run(self, work: Callable[[Job], Any]) -> None:
+        try:
+            self.result = work(self)
+        except Exception as error:
+            self.error = error
+
+
+class JobPanel(QWidget):
+    """napari's own workers are not used, because they swallow a RuntimeError."""
+
+    busy_changed = Signal(bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar = QProgressBar()
+        self.cancel_button = QPushButton("Cancel")
+        self.cancel_button.clicked.connect(self.cancel)
+        self.message = Text()
+        self._running = row(self.bar, self.cancel_button)
+        self._running.hide()
+        self.setLayout(column(self._running, self.message))
+        self._timer = QTimer(self, interval=30)
+        self._timer.timeout.connect(self._poll)
+        self._job: Job | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def start(
+        self,
+        label: str,
+        work: Callable[[Job], Any],
+        on_result: Callable[[Any], None],
+        on_items: Callable[[list[Any]], None] | None = None,
+        on_cancel: str = "Cancelled.",
+    ) -> None:
+        """Run ``work`` in a thread. The callbacks run in the GUI thread."""
+        if self.busy:
+            return
+        job = self._job = Job()
+        self._label, self._on_result, self._on_items, self._on_cancel = (
+            label,
+            on_result,
+            on_items,
+            on_cancel,
+        )
+        self._thread = threading.Thread(target=job.run, args=[work], daemon=True)
+        self.destroyed.connect(job.cancelled.set)
+        self.bar.setRange(0, 0)
+        self.cancel_button.setEnabled(True)
+        self._running.setVisible(bool(label))
+        self.say(label)
+        self._thread.start()
+        self._timer.start()
+        self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        if self._job:
+            self._job.cancelled.set()
+            self.cancel_button.setEnabled(False)
+
+    def abandon(self) -> None:
+        """Cancel, and drop whatever the job still delivers."""
+        if self._job:
+            self.cancel()
+            self._finish()
+            self.say("")
+
+    def _finish(self) -> None:
+        self._job = None
+        self._timer.stop()
+        self._running.hide()
+        self.busy_changed.emit(False)
+
+    def _poll(self) -> None:
+        job = self._job
+        if job is None:
+            return
+        over = not self._thread.is_alive()
+        try:
+            if job.items and self._on_items:
+                self._on_items([job.items.popleft() for _ in range(min(len(job.items), 12))])
+        except Exception as error:
+            self.abandon()
+            self.fail(error)
+            return
+        if not over or (job.items and self._on_items):
+            self._show_progress(job)
+            return
+        self._finish()
+        if isinstance(job.error, Cancelled):
+            self.say(self._on_cancel)
+        elif job.error:
+            self.fail(job.error)
+        else:
+            self.say("")
+            with self.reporting():
+                self._on_result(job.result)
+
+    def _show_progress(self, job: Job) -> None:
+        if job.counting_since and job.total:
+            self.bar.setRange(0, job.total)
+            self.bar.setValue(job.done)
+            spent = time.monotonic() - job.counting_since
+            if spent > 2 and job.done:
+                left = spent * (job.total - job.done) / job.done
+                about = f"{left / 60:.0f} min" if left > 90 else f"{5 * (left // 5 + 1):.0f} s"
+                self.say(f"{self._label} About {about} left.")
+
+    def say(self, text: str) -> None:
+        self.message.say(text)
+
+    def fail(self, error: Exception) -> None:
+        if not isinstance(error, HistonucleiError | OSError):
+            _logger.error("Unexpected failure", exc_info=error)
+        self.message.say(explain(error), problem=True)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Show a failure in the block as a message, and carry on."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
