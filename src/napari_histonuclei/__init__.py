@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .annotations.export import export_nuclei as export_nuclei
+    from .annotations.importing.reading import read_annotations as read_annotations
     from .errors import HistonucleiError as HistonucleiError
     from .inference.detection import detect_nuclei as detect_nuclei
     from .inference.separation import separate_stains as separate_stains
@@ -29,6 +30,7 @@ _HOMES = {
     "find_tissue": "slides.tissue",
     "load_model": "models.catalogue",
     "open_slide": "slides.slide",
+    "read_annotations": "annotations.importing.reading",
     "separate_stains": "inference.separation",
 }
 __all__ = list(_HOMES)

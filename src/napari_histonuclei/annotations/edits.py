@@ -33,7 +33,7 @@ def _put(table: NucleusTable, marks: Points, replaced: Points = NO_POINTS) -> Ed
 
 
 def _placed(table: NucleusTable, xy: ArrayLike, label: ArrayLike) -> Points:
-    points = make_points(np.round(xy, 2), Kind.PLACED, label=label)
+    points = make_points(np.asarray(xy, float).round(2), Kind.PLACED, label=label)
     if len(within(points, table.extent)) < len(points):
         raise HistonucleiError("A nucleus cannot be placed outside the slide.")
     return points

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
 from ..errors import HistonucleiError
@@ -68,7 +68,7 @@ class Table:
         if allow_empty:
             bad &= ~cells.str.lower().isin(["", "nan", "na", "n/a"]).to_numpy()
         if bad.any():
-            line = cells.index[bad.argmax()]
+            line = cells.index[int(bad.argmax())]
             raise HistonucleiError(
                 f"{self.name}, line {line}: '{cells[line][:40]}' in column '{column}' is "
                 "not a number."
@@ -92,8 +92,7 @@ class Table:
 def decode(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise HistonucleiError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    return str(from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1).best() or "")
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted: str) -> Table:

@@ -22,7 +22,7 @@ from ..stains.vectors import H_AND_E, Stains
 from .engine import run_tiles
 from .regions import RegionLike, covers, resolve_region
 from .results import SAMPLE_STEP, Detections, TileResult, sample_positions
-from .stain_fit import standard_stains
+from .stain_fit import stains_for_detection
 from .tiles import TILE_SIZE, Tile, plan_tiles
 
 #: At this pixel size a lymphocyte is three pixels across.
@@ -59,8 +59,7 @@ class DetectionJob:
         self.device = device
         tissue = tissue or find_tissue(slide)
         if self.detector.uses_stain_vectors:
-            # On the training sets, standard vectors find nuclei better than estimated ones.
-            self.stains = stains or standard_stains(slide, tissue)
+            self.stains = stains or stains_for_detection(slide, tissue)
         else:
             self.stains = stains or H_AND_E.replace(white=slide.overview.white)
         # What could not be read may be tissue, so it is tried again and then reported.

@@ -173,7 +173,7 @@ class Detections:
     def areas_mm2(self, region: BaseGeometry | None = None) -> tuple[float, float]:
         """The tissue that was searched, and the tissue that could not be read."""
         counts = np.zeros(2)
-        for key in self.keys_in(region and region.bounds):
+        for key in self.keys_in(None if region is None else region.bounds):
             if region is None:
                 counts += self.cells[key].counts
             else:

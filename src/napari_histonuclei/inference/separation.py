@@ -70,8 +70,8 @@ def separate_stains(
         meta = np.empty((0,) * level.ndim, level.dtype)
         return dask.array.from_array(level, chunks=TILE_SIZE, name=False, fancy=False, meta=meta)
 
-    channels = (lazy(channel_map(stains, channel)) for channel in range(3))
-    return SeparatedStains(stains, *channels, lazy(partial(normalise, stains=stains)))
+    first, second, residual = (lazy(channel_map(stains, channel)) for channel in range(3))
+    return SeparatedStains(stains, first, second, residual, lazy(partial(normalise, stains=stains)))
 
 
 def _density_tile(slide: Slide, pixel_map: PixelMap, scale: int, tile: Tile) -> NDArray[np.float32]:

@@ -51,8 +51,11 @@ def estimate_stains(
     return fit_strengths(preset, pixels, white) if preset else fit_macenko(pixels, white)
 
 
-def standard_stains(slide: Slide, tissue: TissueMask) -> Stains:
-    """The standard vectors for the slide's kind of stain, with its own glass and strengths."""
+def stains_for_detection(slide: Slide, tissue: TissueMask) -> Stains:
+    """On the H&E training sets, standard vectors find nuclei better than estimated ones.
+
+    Counterstains vary too much in colour for that, so H-DAB keeps its estimate.
+    """
     pixels, white = sample_tissue(slide, None, tissue), slide.overview.white
-    preset = H_DAB if fit_macenko(pixels, white).names == H_DAB.names else H_AND_E
-    return fit_strengths(preset, pixels, white)
+    estimate = fit_macenko(pixels, white)
+    return estimate if estimate.names == H_DAB.names else fit_strengths(H_AND_E, pixels, white)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
 
 from ..errors import HistonucleiError
@@ -46,7 +47,7 @@ def plan_tiles(tissue: TissueMask, region: BaseGeometry, scale: float, size: int
     def cells(start: float, stop: float) -> slice:
         return slice(int(start / per_cell), math.ceil(stop / per_cell))
 
-    def crop(start: float, stop: float, occupied: np.ndarray) -> tuple[int, int]:
+    def crop(start: float, stop: float, occupied: ArrayLike) -> tuple[int, int]:
         first, last = np.flatnonzero(occupied)[[0, -1]] + cells(start, stop).start
         low = GRID * int(max(start, first * per_cell) / GRID)
         return low, GRID * math.ceil(min(stop, (last + 1) * per_cell) / GRID) - low

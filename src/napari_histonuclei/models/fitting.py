@@ -10,11 +10,13 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from .architecture import HEAD
 from .detector import NO_CLASS
 from .network import HeatMapNetwork
 
 _WEIGHT_DECAY = 0.06
 _CLASS_SHARE = 0.1
+_CLASS_RATE = 0.01
 
 
 class Batch(NamedTuple):
@@ -55,27 +57,35 @@ def fit_steps(
 ) -> Iterator[float]:
     """Train ``network`` in place, yielding the loss after each step.
 
-    Inner convolutions follow Muon (orthogonalised momentum), and the rest Adam. PyTorch's own
-    Muon takes only matrices and works in bfloat16, which most CPUs lack.
+    Inner convolutions follow Muon (orthogonalised momentum), and the rest Adam. torch.optim is
+    avoided: it takes seconds to load, and its Muon works in bfloat16, which most CPUs lack.
     ``keep_statistics`` freezes batch norm's means and variances.
     """
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     network.norm.train(not keep_statistics)
     inner = [network.conv[layer.name].get_parameter("weight") for layer in network.layers[1:-1]]
     others = [p for p in network.parameters() if all(p is not weight for weight in inner)]
-    adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
     momenta = [torch.zeros_like(weight) for weight in inner]
+    moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in others]
 
     for step in range(steps):
         # A short warm-up, a plateau, then a straight fall to zero.
-        now = rate * min((step + 1) / min(100, steps / 10), 1, (steps - step) / (0.7 * steps))
+        pace = min((step + 1) / min(100, steps / 10), 1, (steps - step) / (0.7 * steps))
+        now = rate * pace
         batch = next_batch()
         loss = _loss(network(torch.from_numpy(batch.density).to(device)), batch)
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        adam.param_groups[0]["lr"] = now / 2
-        adam.step()
         with torch.no_grad():
+            for parameter, (mean, square) in zip(others, moments, strict=True):
+                assert parameter.grad is not None
+                mean.lerp_(parameter.grad, 0.1)
+                square.lerp_(parameter.grad.square(), 0.01)
+                spread = (square / (1 - 0.99 ** (step + 1))).sqrt_().add_(1e-8)
+                if any(parameter is own for own in network.conv[HEAD].parameters()):
+                    # Class maps may be new, and cannot disturb the map of centres.
+                    spread[4:] *= rate / _CLASS_RATE
+                parameter.addcdiv_(mean, spread, value=-now / 2 / (1 - 0.9 ** (step + 1)))
             for weight, momentum in zip(inner, momenta, strict=True):
                 assert weight.grad is not None
                 momentum.lerp_(weight.grad, 0.05)

@@ -55,8 +55,11 @@ class LogDetector:
         )
 
     def detect(self, rgb: NDArray[np.uint8], stains: Stains, device: str = "cpu") -> Candidates:
-        # Where a nuclear marker is positive, DAB hides the hematoxylin.
-        weights = np.array([1, stains.names == H_DAB.names, 0]) / stains.strengths[0]
+        weights = np.array([1 / stains.strengths[0], 0, 0])
+        if stains.names == H_DAB.names:
+            # A counterstain is faint but its background clear, so it can be amplified more.
+            # Where a nuclear marker is positive, DAB hides it.
+            weights[:2] = 1.4 * weights[0], 1 / max(stains.strengths)
         nuclear = np.maximum(mix(rgb, stains, weights), 0)
         response = np.zeros_like(nuclear)
         for sigma, radius in zip(self._sigmas.tolist(), self._radii, strict=True):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import hashlib
 from pathlib import Path
 
-import numpy as np
-
 from .source import Source
 
 _BLOCK, _BLOCKS = 1 << 16, 128
@@ -30,5 +28,5 @@ def pixel_identity(source: Source) -> str:
     width, height = source.levels[level][:2]
     for y in range(0, height, max(256, height // 8)):
         for x in range(0, width, max(256, width // 8)):
-            digest.update(np.ascontiguousarray(source.window(level, x, y, 256, 256).rgb))
+            digest.update(source.window(level, x, y, 256, 256).rgb.tobytes())
     return digest.hexdigest()

@@ -33,7 +33,7 @@ def synthetic_tissue(
 
     section = np.ones((height, width), np.float32)
     if glass:
-        y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
+        y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
         rim = 0.85 - np.hypot(x, y) + 0.04 * texture(min(width, height) * mpp / 6)
         section = np.clip(rim * min(width, height) / 8, 0, 1).astype(np.float32)
     nests = np.clip(6 * (texture(130) - 0.2), 0, 1)

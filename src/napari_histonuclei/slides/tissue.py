@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +16,8 @@ DEFAULT_SENSITIVITY = 0.5
 #: Gaps narrower than this, and enclosed spaces up to the size of a few fat cells, are tissue.
 _GAP_UM = 40.0
 _HOLE_UM2 = 40_000.0
+#: A lone piece smaller than a cell is dust.
+_DUST_UM2 = 200.0
 #: Pen strokes are wider than this; nuclei of a similar colour are not.
 _INK_UM = 30.0
 
@@ -59,13 +62,18 @@ def find_tissue(
 
     excluded = overview.gaps > 0
     if exclude_ink:
-        ink = cv2.morphologyEx(
-            _ink_coloured(red, green, blue).view(np.uint8), cv2.MORPH_OPEN, disc(_INK_UM)
-        )
-        excluded |= cv2.dilate(ink, disc(_INK_UM)) > 0
+        # No stain is green, so even the thin ink on a specimen's margin can go.
+        green_ink = (red > 0.15) & (red > 1.3 * green) & (blue > 0.8 * green)
+        inky = green_ink | _other_ink(red, green, blue, most, least)
+        strokes = cv2.morphologyEx(inky.view(np.uint8), cv2.MORPH_OPEN, disc(_INK_UM))
+        excluded |= green_ink | (cv2.dilate(strokes, disc(_INK_UM)) > 0)
 
     tissue = cv2.morphologyEx((stained & ~excluded).view(np.uint8), cv2.MORPH_CLOSE, disc(_GAP_UM))
-    count, spaces, statistics, _ = cv2.connectedComponentsWithStats(1 - tissue, connectivity=4)
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(tissue)
+    dust = statistics[:, cv2.CC_STAT_AREA] < min(_DUST_UM2 / microns**2, tissue.size / 8)
+    tissue[dust[np.asarray(pieces, np.int32)]] = 0
+    count, labels, statistics, _ = cv2.connectedComponentsWithStats(1 - tissue, connectivity=4)
+    spaces = np.asarray(labels, np.int32)
     largest = np.full(count, _HOLE_UM2 / microns**2)
     # A space that reaches the image's edge is as likely to be the glass around the section.
     on_edge = np.concatenate([spaces[0], spaces[-1], spaces[:, 0], spaces[:, -1]])
@@ -75,13 +83,12 @@ def find_tissue(
     return TissueMask(small[spaces] & ~excluded, overview.scale)
 
 
-def _ink_coloured(
-    red: cv2.typing.MatLike, green: cv2.typing.MatLike, blue: cv2.typing.MatLike
-) -> NDArray[np.bool_]:
-    """Colours that no mixture of hematoxylin, eosin and DAB gives, from optical densities."""
-    green_ink = (red > 0.15) & (red > 1.3 * green) & (blue > 0.8 * green)
-    blue_ink = (red > 0.3) & ((red > 1.35 * green) | ((red > 0.98 * green) & (blue < 0.25 * red)))
-    dark = np.minimum(np.minimum(red, green), blue)
-    black_ink = (dark > 0.5) & (dark > 0.85 * np.maximum(np.maximum(red, green), blue))
+def _other_ink(red: Any, green: Any, blue: Any, most: Any, least: Any) -> NDArray[np.bool_]:
+    """Blue, black and red pen, from the optical densities and their extremes."""
+    # A counterstain can be as blue as a pale pen, but nuclei make it grainy.
+    even = cv2.morphologyEx(red, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 0.2 * red
+    bluish = (red > 1.35 * green) | ((red > 0.98 * green) & (blue < 0.25 * red))
+    blue_ink = bluish & ((red > 0.75) | ((red > 0.2) & even))
+    black_ink = (least > 0.5) & (least > 0.85 * most)
     red_ink = (green > 0.5) & (blue > 0.8 * green) & (red < 0.25 * green)
-    return np.asarray(green_ink | blue_ink | black_ink | red_ink)
+    return np.asarray(blue_ink | black_ink | red_ink)

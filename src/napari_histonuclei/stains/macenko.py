@@ -73,6 +73,10 @@ def fit_strengths(stains: Stains, rgb: NDArray[np.uint8], white: Sequence[float]
     if len(density) < _MIN_PIXELS:
         return stains.replace(white=white)
     amounts = density @ np.linalg.inv(stains.matrix)[:, :2]
+    strengths = np.percentile(amounts, 99, axis=0)
+    # Dense DAB is nearly black and reads as hematoxylin too, so measure that where DAB is not.
+    counterstained = amounts[amounts[:, 1] < 0.1, 0]
+    if stains.names == H_DAB.names and len(counterstained) >= _MIN_PIXELS:
+        strengths[0] = np.percentile(counterstained, 99)
     # The floor keeps an absent stain's noise from being amplified.
-    strengths = np.maximum(np.percentile(amounts, 99, axis=0), 0.2)
-    return stains.replace(white=white, strengths=strengths.tolist())
+    return stains.replace(white=white, strengths=np.maximum(strengths, 0.2).tolist())

@@ -103,7 +103,7 @@ class CropSampler:
         for example, count in zip(examples, nuclei, strict=True):
             totals[example.dataset] += count + 1
         # Follow the nuclei, give empty tissue its turn, and keep big sets from drowning small ones.
-        odds = (nuclei + np.divide(areas, 2500)) / np.array(
+        odds = (nuclei + np.array(areas) / 2500) / np.array(
             [totals[e.dataset] for e in examples]
         ) ** 0.3
         self._odds = odds / odds.sum()

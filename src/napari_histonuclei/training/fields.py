@@ -54,6 +54,7 @@ def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[Labelled
     ordered = sorted(keys)
     scale = _MPP / slide.require_mpp()
     size = round(FIELD_UM / _MPP)
+    wide = size + 2 * _MARGIN
     names = np.array([*corrections.classes, ""], str)
 
     for key in ordered[:: -(-len(ordered) // MAX_FIELDS) or 1]:
@@ -79,7 +80,7 @@ def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[Labelled
             id=f"slide-{patient}_{key[0]}_{key[1]}",
             patient=f"slide-{patient}",
             split="",
-            picture=slide.read(*corner.tolist(), *(size + 2 * _MARGIN,) * 2, scale=scale).rgb,
+            picture=slide.read(int(corner[0]), int(corner[1]), wide, wide, scale=scale).rgb,
             mpp=_MPP,
             xy=to_image(positions(near[listed])),
             classes=names[near["label"][listed]],

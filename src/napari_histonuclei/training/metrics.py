@@ -93,5 +93,5 @@ def score_points(
         spare = spare[covers(within, *spare.T)]
     # A spare detection within reach of a nucleus means that this nucleus was found twice.
     distance, nearest = KDTree(true).query(spare)
-    repeated = int(counts[np.unique(nearest[distance <= radius])].sum())
+    repeated = int(counts[np.unique(np.asarray(nearest)[distance <= radius])].sum())
     return DetectionScore(int(counts.sum()), matched + len(spare), matched, repeated)

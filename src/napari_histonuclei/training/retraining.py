@@ -26,11 +26,14 @@ from .detector import describe_data, learnable
 from .evaluation import predict, score
 from .metrics import MATCH_RADIUS_UM, DetectionScore
 
-STEPS = 300
+STEPS = 330
 BATCH = 12
-RATE = 0.004
-AUGMENTATION = 0.5
-KEEP_STATISTICS = False
+AUGMENTATION = 0.4
+#: With this many nuclei in checked fields, the model learns at the full rate.
+_AMPLE_NUCLEI = 500
+_FULL_RATE, _GENTLE_RATE = 0.003, 0.00015
+#: The best threshold on tissue that a model knows; unfamiliar tissue needs a lower one.
+_FAMILIAR_THRESHOLD = 0.3
 _BOOTSTRAP_ROUNDS = 3
 #: One checked field in this many is kept back to compare the models on.
 _ONE_IN = 4
@@ -132,9 +135,15 @@ def fine_tune(
         raise HistonucleiError(
             "There is nothing to learn from yet. Correct points or check a field."
         )
-    # A few clicks, learned for as long as a whole field, would undo what the model knows.
-    lessons = sum(int((image.status != UNCONFIRMED).sum()) for image in images)
-    steps = steps or min(STEPS, 40 + 2 * lessons)
+    # Edits alone show only the model's mistakes. Learned as hard as whole fields, they would teach
+    # it to do the opposite everywhere, so the pace follows the amount that was checked.
+    checked = sum(map(_checked_nuclei, images))
+    ample = min(1, checked / _AMPLE_NUCLEI) ** 0.6
+    edits = sum(int((image.status != UNCONFIRMED).sum()) for image in images)
+    steps = steps or min(
+        STEPS, min(80, 30 + 3 * edits) + 2 * checked + 60 * (classes != parent.card.classes)
+    )
+    threshold = parent.card.threshold + ample * (_FAMILIAR_THRESHOLD - parent.card.threshold)
 
     card = parent.card.model_copy(
         update={
@@ -142,6 +151,7 @@ def fine_tune(
             "description": "",
             "parent": parent.card.name,
             "classes": classes,
+            "threshold": round(threshold, 2),
             "training_data": parent.card.training_data + describe_data(images),
             "accuracy": (),
             "seen_fields": tuple(sorted({*parent.card.seen_fields, *map(_field_digest, images)})),
@@ -156,9 +166,9 @@ def fine_tune(
         network,
         partial(sampler.batch, BATCH),
         steps=steps,
-        rate=rate or RATE,
+        rate=rate or _GENTLE_RATE + ample * (_FULL_RATE - _GENTLE_RATE),
         device=choose_device(device),
-        keep_statistics=KEEP_STATISTICS,
+        keep_statistics=True,
     )
     for step in range(steps):
         if bootstrap and step % min(500, -(-steps // _BOOTSTRAP_ROUNDS)) == 0:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import (
     QComboBox,
@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
     QMessageBox,
     QPushButton,
     QSizePolicy,
+    QSlider,
     QVBoxLayout,
     QWidget,
 )
@@ -69,6 +70,13 @@ def main_button(label: str, action: Callable[[], object]) -> QPushButton:
     return made
 
 
+def slider(least: int, most: int, value: int) -> QSlider:
+    made = QSlider(Qt.Orientation.Horizontal)
+    made.setRange(least, most)
+    made.setValue(value)
+    return made
+
+
 def heading(label: str) -> QLabel:
     made = QLabel(label)
     made.setStyleSheet("font-weight: bold; margin-top: 8px")
@@ -99,18 +107,20 @@ def column(*parts: QWidget) -> QVBoxLayout:
 
 
 def folded(title: str, *parts: QWidget) -> QCollapsible:
-    section = QCollapsible(title)
+    # The arrows are text, so that they take the theme's colour.
+    section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
     section.setDuration(0)
-    section.layout().setContentsMargins(0, 0, 0, 0)
+    if layout := section.layout():
+        layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
         section.addWidget(part)
-    # Its own limit on height is set once, and would cut off text that grows later.
-    section.toggled.connect(
-        lambda on: (
-            on
-            and QTimer.singleShot(0, section, lambda: section.content().setMaximumHeight(1 << 20))
-        )
-    )
+
+    def on_toggled(unfolded: bool) -> None:
+        section.setText(f"{'▾' if unfolded else '▸'} {title}")
+        if unfolded:  # its own limit on height is set once, and would cut off text that grows
+            section.content().setMaximumHeight(1 << 20)
+
+    section.toggled.connect(on_toggled)
     return section
 
 

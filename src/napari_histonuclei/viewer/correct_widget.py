@@ -223,10 +223,10 @@ class CorrectWidget(SlideWidget):
         slide, table, offered = session.slide, session.work.table, session.offered_fields
 
         def choose(_: object) -> BaseGeometry | None:
-            # Fields that were passed over come round again once there are no others.
-            return next_field(slide, table, offered) or (
-                offered.clear() or next_field(slide, table)
-            )
+            if field := next_field(slide, table, offered):
+                return field
+            offered.clear()  # fields that were passed over come round again
+            return next_field(slide, table)
 
         def go(field: BaseGeometry | None) -> None:
             if field is None:

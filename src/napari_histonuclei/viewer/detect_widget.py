@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel, QSlider, QSpinBox
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel, QSpinBox
 from shapely.geometry.base import BaseGeometry
 
 from ..annotations.export import export_nuclei
@@ -19,7 +19,7 @@ from ..inference.engine import default_workers
 from ..models.catalogue import load_model
 from ..models.detector import LOWEST_SCORE
 from ..models.log import LARGEST_UM, SMALLEST_UM, LogDetector
-from .controls import Choice, Text, ask_save, button, folded, main_button, row
+from .controls import Choice, Text, ask_save, button, folded, main_button, row, slider
 from .counts_panel import CountsPanel
 from .detection_run import DetectionRun
 from .model_chooser import ModelChooser
@@ -41,9 +41,7 @@ class DetectWidget(SlideWidget):
         )
         self.detect_button = main_button("Detect", self.action(self._detect))
         self.result_text = Text()
-        self.threshold = QSlider(
-            Qt.Orientation.Horizontal, minimum=round(100 * LOWEST_SCORE), maximum=95
-        )
+        self.threshold = slider(round(100 * LOWEST_SCORE), 95, 25)
         self.threshold.valueChanged.connect(self._on_threshold)
         self._threshold_label = QLabel()
         self._save_timer = QTimer(self, singleShot=True, interval=300)
@@ -98,8 +96,8 @@ class DetectWidget(SlideWidget):
         run = work.table.detections if work else None
         for control in (self.detect_button, self.models, self.tissue):
             control.setEnabled(not self.jobs.busy)
-        for control in self._log_options:
-            control.setVisible(self.models.model == "log")
+        for option in self._log_options:
+            option.setVisible(self.models.model == "log")
         self.export_button.setEnabled(bool(work and not work.is_empty) and not self.jobs.busy)
         self.threshold.setEnabled(run is not None)
         self.counts.invalidate()

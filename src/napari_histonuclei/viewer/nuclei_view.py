@@ -29,7 +29,7 @@ CLASS_COLOURS = (
     "#00e5ff",
     "#ffea00",
     "#ff6d00",
-    "#ffffff",
+    "#ff80ff",
     "#2962ff",
     "#d50000",
     "#00897b",
@@ -154,11 +154,10 @@ class NucleiView(QObject):
                 layer.data = np.column_stack([points["y"], points["x"]])
             layer.features = self._features(points)
             if len(points):
-                layer.face_color = transform_color(list(CLASS_COLOURS))[
-                    colour_index(points["label"])
-                ]
-                by_person = (points["kind"] == Kind.PLACED) * 1
-                layer.border_color = transform_color(["black", "white"])[by_person]
+                colours = transform_color(list(CLASS_COLOURS))[colour_index(points["label"])]
+                layer.face_color = colours
+                by_person = points["kind"] == Kind.PLACED
+                layer.border_color = np.where(by_person[:, None], 1, colours * [0.7, 0.7, 0.7, 1])
                 if (layer.size != _POINT_UM / self._session.work.table.mpp).any():
                     layer.size = _POINT_UM / self._session.work.table.mpp
             if not same_places and len(selected):
@@ -175,7 +174,7 @@ class NucleiView(QObject):
             layer.visible = False
         if self._density_stale and (too_many or (layer is not None and layer.visible)):
             grid, step = session.work.table.density()
-            smooth = cv2.GaussianBlur(grid, (0, 0), 1)
+            smooth = cv2.GaussianBlur(grid, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
             if layer is not None and layer.data.shape != smooth.shape:
                 session.remove("density")
             if (layer := session.layer("density")) is None:

@@ -32,7 +32,7 @@ def _world_matrix(viewer: Any, layer: Any) -> NDArray[np.float64]:
     return np.diag([factor, factor, 1]) @ _matrix(layer)
 
 
-def _apply(matrix: NDArray[np.float64], rows_columns: ArrayLike) -> NDArray[np.float64]:
+def _apply(matrix: NDArray[np.floating], rows_columns: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(np.asarray(rows_columns)[..., -2:] @ matrix[:2, :2].T + matrix[:2, 2])
 
 

@@ -61,7 +61,7 @@ class DensityPlot(_Plot):
         ).T
         self._stains, self._arrows = stains, np.array(stains.vectors) @ plane
         self._dots = density @ plane
-        self._colours = [QColor(*rgb, 170) for rgb in transmitted_light(density).tolist()]
+        self._colours = [QColor(r, g, b, 170) for r, g, b in transmitted_light(density).tolist()]
         self._reach = float(np.percentile(self._dots[:, 0], 99.5)) if len(density) else 1.0
         self.show()
         self.update()

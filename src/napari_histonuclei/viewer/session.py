@@ -85,7 +85,7 @@ class Session(QObject):
         self._found_tissue = np.empty((0, 0), bool)
         self._layers: dict[str, tuple[Any, float]] = {}
         image.metadata[SESSION_KEY] = self
-        self._connections = [
+        self._connections: list[tuple[Any, Any]] = [
             (getattr(image.events, name), self._follow_image) for name in _GEOMETRY
         ]
         self._connections += [
@@ -256,9 +256,11 @@ class Session(QObject):
         self.closed.emit()
         self.work.close()
         # Later, because napari may be part of the way through removing layers itself.
-        QTimer.singleShot(
-            0, lambda: [self.remove(role) for role in list(self._layers) if role != "regions"]
-        )
+        QTimer.singleShot(0, self._remove_results)
+
+    def _remove_results(self) -> None:
+        for role in set(self._layers) - {"regions"}:
+            self.remove(role)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> None:
         return None  # a duplicated layer is an ordinary one

@@ -41,9 +41,15 @@ class SlidePicker(QWidget):
         self._ask = row(self.button_20x, self.button_40x, "or", self.mpp_box, self.set_button)
         self._size_row = row(self.size_text, self.change_button)
         self.saved_text = Text()
-        opener = button("Open slide…", self._browse)
+        self.open_button = button("Open slide…", self._browse)
         self.setLayout(
-            column(row(self.choice, opener), self._size_row, self._ask, self.saved_text, self.jobs)
+            column(
+                row(self.choice, self.open_button),
+                self._size_row,
+                self._ask,
+                self.saved_text,
+                self.jobs,
+            )
         )
 
         # Deferred, since a session may add layers and napari is still adding this one.

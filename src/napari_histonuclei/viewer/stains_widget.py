@@ -50,11 +50,9 @@ class StainsWidget(SlideWidget):
             for _ in self._names
         ]
         self.apply_button = button("Apply", self.action(self._apply_edits, mpp=False))
-        files = row(
-            self.apply_button,
-            button("Load…", self.action(self._browse, mpp=False)),
-            button("Save…", self.action(self._save, mpp=False)),
-        )
+        self.load_button = button("Load…", self.action(self._browse, mpp=False))
+        self.save_button = button("Save…", self.action(self._save, mpp=False))
+        files = row(self.apply_button, self.load_button, self.save_button)
         self.lay_out(
             row("Colours", self.method, draw),
             self.separate_button,

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QSlider, QWidget
+from qtpy.QtWidgets import QCheckBox, QWidget
 
 from ..slides.tissue import DEFAULT_SENSITIVITY, TissueMask, find_tissue
-from .controls import Text, button, column, row
+from .controls import Text, button, column, row, slider
 from .session import Session
 
 if TYPE_CHECKING:
@@ -21,13 +20,10 @@ class TissuePanel(QWidget):
     def __init__(self, owner: SlideWidget) -> None:
         super().__init__()
         self._owner = owner
-        self.sensitivity = QSlider(
-            Qt.Orientation.Horizontal,
-            maximum=100,
-            value=round(100 * DEFAULT_SENSITIVITY),
-            tracking=False,
-        )
-        self.exclude_ink = QCheckBox("Leave out pen marks", checked=True)
+        self.sensitivity = slider(0, 100, round(100 * DEFAULT_SENSITIVITY))
+        self.sensitivity.setTracking(False)
+        self.exclude_ink = QCheckBox("Leave out pen marks")
+        self.exclude_ink.setChecked(True)
         show = owner.action(self._show, mpp=False)
         self.show_button = button("Show tissue", show)
         self.sensitivity.valueChanged.connect(lambda: show())

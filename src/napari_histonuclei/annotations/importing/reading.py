@@ -15,7 +15,7 @@ from ...errors import HistonucleiError
 from ...inference.regions import pixel_box
 from ...slides.slide import Slide
 from ..tables import MAX_FILE_BYTES
-from .found import Found, Origin, point_rows
+from .found import Found, Origin, Outline, point_rows
 from .geojson import read_geojson
 from .tabular import read_points_table
 from .xml import read_xml
@@ -56,6 +56,14 @@ def _read(path: Path) -> Found:
         raise HistonucleiError(f"{path.name} cannot be imported: {error}.") from error
 
 
+def _are_nuclei(outlines: list[Outline], microns: float) -> list[bool]:
+    """Outlines of like size are judged alike, so that a few large cells do not become regions."""
+    areas = shapely.area([outline.geometry for outline in outlines]) * microns**2
+    small = areas[(areas > 0) & (areas <= LARGEST_NUCLEUS_UM2)]
+    limit = max(LARGEST_NUCLEUS_UM2, 4 * np.median(small) if len(small) else 0)
+    return [o.detected or area <= limit for o, area in zip(outlines, areas, strict=True)]
+
+
 def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False) -> Annotations:
     """Read points, the centres of outlines, and regions.
 
@@ -78,9 +86,11 @@ def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False
         shift += slide.bounds_origin
 
     regions, centres = [], []
-    for outline in found.outlines:
+    for outline, is_nucleus in zip(
+        found.outlines, _are_nuclei(found.outlines, scale * mpp), strict=True
+    ):
         shape = outline.geometry
-        if outline.detected or shape.area * (scale * mpp) ** 2 <= LARGEST_NUCLEUS_UM2:
+        if is_nucleus:
             if not shape.is_empty:
                 centres.append(
                     (*shape.centroid.coords[0], outline.name, outline.score, outline.detected)

@@ -1,0 +1,92 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from napari_histonuclei import detect_nuclei
+
+
+def test_info_gives_size_levels_and_a_null_for_an_unknown_pixel_size(
+    command, slide_file, tmp_path, rgb
+):
+    facts = json.loads(command("info", slide_file, "--json"))
+    assert (facts["width"], facts["height"], facts["mpp"], len(facts["levels"])) == (
+        1000,
+        760,
+        0.5,
+        3,
+    )
+    assert "OME metadata" in command("info", slide_file)
+    Image.fromarray(rgb).save(tmp_path / "snap.jpg", dpi=(72, 72))
+    assert json.loads(command("info", tmp_path / "snap.jpg", "--json"))["mpp"] is None
+
+
+def test_detect_writes_what_the_api_returns_in_each_format(command, slide_file, tmp_path):
+    expected, out = detect_nuclei(slide_file), tmp_path / "out"
+    for kind in ("csv", "parquet", "geojson"):
+        command("detect", slide_file, "-o", out, "--format", kind)
+    pd.testing.assert_frame_equal(pd.read_csv(out / "case.ome.nuclei.csv"), expected)
+    pd.testing.assert_frame_equal(pd.read_parquet(out / "case.ome.nuclei.parquet"), expected)
+    features = json.loads((out / "case.ome.nuclei.geojson").read_text())["features"]
+    assert np.allclose([f["geometry"]["coordinates"] for f in features], expected[["x", "y"]] + 0.5)
+    assert pd.read_csv(out / "summary.csv").nuclei.tolist() == [len(expected)]
+
+
+def test_slides_with_one_stem_never_overwrite_each_other_or_other_files(command, rgb, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for name in ("x.nuclei.csv", "summary.csv"):
+        (out / name).write_text("mine")
+    for folder, width in (("a", 400), ("b", 600), ("c", 800)):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(rgb[:, :width]).save(tmp_path / folder / "x.PNG")
+    for folders in ("ab", "c", "a"):
+        command("detect", *(tmp_path / folder for folder in folders), "-o", out, "--mpp", 0.5)
+    summary = pd.read_csv(out / "summary-2.csv")
+    assert summary.output.tolist() == ["x-2.nuclei.csv", "x-3.nuclei.csv", "x-4.nuclei.csv"]
+    assert summary.nuclei.tolist() == [len(pd.read_csv(out / name)) for name in summary.output]
+    assert summary.nuclei.is_monotonic_increasing
+    assert (out / "x.nuclei.csv").read_text() == (out / "summary.csv").read_text() == "mine"
+
+
+def test_a_bad_slide_is_reported_and_the_rest_go_on(command, slide_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "broken.svs").write_text("not a slide")
+    Image.new("RGB", (300, 200), (240, 240, 240)).save("=glass.png")
+    output = command(
+        "detect", "broken.svs", "=glass.png", slide_file, "-o", "out", "--mpp", 0.5, status=1
+    )
+    summary = pd.read_csv("out/summary.csv")
+    assert summary.status.tolist() == ["failed", "no tissue found", "ok"]
+    assert summary.file[1] == "'=glass.png"
+    assert "broken.svs is not a slide" in output
+    assert pd.read_csv("out/=glass.nuclei.csv").empty
+
+
+def test_an_unknown_pixel_size_names_the_option(command, rgb, tmp_path):
+    Image.fromarray(rgb).save(tmp_path / "a.png")
+    assert "--mpp" in command("detect", tmp_path / "a.png", "-o", tmp_path / "out", status=1)
+
+
+def test_the_destination_is_checked_before_any_work(command, slide_file):
+    assert "Cannot write" in command("detect", slide_file, "-o", slide_file / "out", status=1)
+
+
+def test_nothing_is_written_beside_the_slides(command, slide_file, tmp_path):
+    share = tmp_path / "read-only share é"
+    share.mkdir()
+    shutil.copy(slide_file, share)
+    share.chmod(0o555)
+    command("detect", share, "-o", tmp_path / "out")
+    assert [path.name for path in share.iterdir()] == [slide_file.name]
+
+
+def test_models_lists_each_card(command):
+    assert [card["name"] for card in json.loads(command("models", "--json"))] == [
+        "cnn",
+        "cnn-breast",
+        "log",
+    ]
+    assert "Naylor" in command("models")
