@@ -45,6 +45,8 @@ TABLES = {
         "My nuclei, 2024\n\n,,\n Y , X , class\n20.25,900.5,tumour\n,,\n\n700,30,lymphocyte é"
     ),
     "quoted": '"x","y","class"\n"900,5","20,25","tumour"\n"30","700","lymphocyte é"\n',
+    "three decimals": "x;y;class\n900,500;20,250;tumour\n30,000;700,000;lymphocyte é\n",
+    "a total": "n,x,y,class\n1,900.5,20.25,tumour\n2,30,700,lymphocyte é\nTotal,930.5,720.25,\n",
     "tabs": "x\ty\tclass\n900.5\t20.25\ttumour\n30\t700\tlymphocyte é\n",
     "napari": (
         "index,axis-0,axis-1,axis-2,class\n0.0,7,20.25,900.5,tumour\n1.0,7,700,30,lymphocyte é\n"
@@ -91,6 +93,13 @@ def test_tables_as_people_save_them_give_the_same_points(read, form, encoding):
 def test_an_ambiguous_or_broken_file_names_the_cause(read, name, text, cause):
     with pytest.raises(HistonucleiError, match=cause):
         read(name, text)
+
+
+@pytest.mark.parametrize(
+    "text", ["x;y\n1.000;20,5\n", 'x,y\n"1,000",20.5\n', "x;y\n1 000,0;20,5\n"]
+)
+def test_other_numbers_in_the_table_show_what_marks_thousands(read, text):
+    assert rows(read("t.csv", text))[0][:2] == pytest.approx([1000, 20.5], abs=0.6)
 
 
 def square(x, y, side):

@@ -64,8 +64,8 @@ class User:
         widget.parentWidget().raise_()
         for section in widget.findChildren(QCollapsible):
             if section.isAncestorOf(button):
-                section.expand()
-                self.qtbot.wait(50)
+                section.expand(animate=False)
+                self.qtbot.waitUntil(lambda s=section: s.content().height() > button.height())
         assert button.isEnabled()
         QTest.mouseClick(button, LEFT)
         self.settle()

@@ -22,7 +22,7 @@ from .marks import Edit, Kind, Points, join, make_points, places, positions, wit
 #: A candidate this close to a mark is the same nucleus, so the mark stands in its place.
 SAME_NUCLEUS_UM = 4.0
 #: The same for a kept point, and less than the distance between any two candidates.
-_SAME_CANDIDATE_UM = 2.0
+_SAME_CANDIDATE_UM = 1.8
 _CELL_UM = 512.0
 #: Bins of the density map along one side of a cell.
 _BINS = 16

@@ -20,6 +20,7 @@ from ..errors import HistonucleiError
 MAX_FILE_BYTES = 2_000_000_000
 _HEADER_WITHIN_LINES = 50
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
+_TOTALS = {"total", "totals", "sum", "mean", "average", "sd", "min", "max"}
 _GROUPED = r"[+-]?[1-9]\d{0,2}"
 
 
@@ -61,9 +62,12 @@ class Table:
     def numbers(self, column: str, *, allow_empty: bool = False) -> NDArray[np.float64]:
         cells = self._column(column).str.replace("[ \u00a0\u202f']", "", regex=True)
         cells = cells.str.replace("\u2212", "-")
-        plain = cells.str.replace(",", ".") if self._has_decimal_commas(column, cells) else cells
-        plain = plain.str.replace(r"[.,](\d{3})([.,])", r"\1\2", regex=True).str.replace(",", "")
-        values = pd.to_numeric(plain, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        decimal = self._decimal_mark(column, cells)
+        grouping = "," if decimal == "." else "."
+        grouped = cells.str.fullmatch(rf"{_GROUPED}([{grouping}]\d{{3}})+([{decimal}]\d*)?")
+        plain = cells.mask(grouped, cells.str.replace(grouping, "")).str.replace(",", ".")
+        is_number = plain.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+        values = plain.where(is_number).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
         bad = ~np.isfinite(values)
         if allow_empty:
             bad &= ~cells.str.lower().isin(["", "nan", "na", "n/a"]).to_numpy()
@@ -75,14 +79,19 @@ class Table:
             )
         return values
 
-    def _has_decimal_commas(self, column: str, cells: pd.Series[str]) -> bool:
+    def _decimal_mark(self, column: str, cells: pd.Series[str]) -> str:
+        """1,234 and 1.234 can each mean two things, so other numbers in the table decide."""
+        for evidence in (cells, self.cells.head(200).stack().str.strip()):
+            for mark, other in (",.", ".,"):
+                has_mark = evidence[evidence.str.fullmatch(rf"[+-]?[\d{other}]*\d[{mark}]\d+")]
+                if not has_mark.str.fullmatch(rf"{_GROUPED}[{mark}]\d{{3}}").all():
+                    return mark
         with_comma = cells[cells.str.contains(",", regex=False)]
         if with_comma.empty:
-            return False
-        if not with_comma.str.fullmatch(rf"{_GROUPED}(,\d{{3}})+(\.\d*)?").all():
-            return True
-        if cells.str.contains(".", regex=False).any():
-            return False
+            return "."
+        # Semicolons exist for decimal commas, and Fiji gives every number three decimals.
+        if self.separator == ";" and len(with_comma) == (cells != "").sum() > 1:
+            return ","
         raise HistonucleiError(
             f"{self.name}, line {with_comma.index[0]}: the comma in '{with_comma.iloc[0]}' (column "
             f"'{column}') could mark thousands or decimals. Save numbers with a decimal point."
@@ -142,4 +151,7 @@ def _read_rows(
         )
     cells = cells.iloc[:, : len(names)].set_axis(names, axis=1)
     is_comment = cells.iloc[:, 0].str.startswith("#") & (filled.sum(axis=1) == 1)
-    return cells[filled.any(axis=1) & ~is_comment]
+    # A spreadsheet's last line, or Fiji's Summarize, would pass for one more nucleus.
+    labels = cells.iloc[-8:, [i for i, name in enumerate(names[:2]) if name not in ("class", "id")]]
+    totals = labels.index[labels.map(lambda cell: cell.strip(": ").lower() in _TOTALS).any(axis=1)]
+    return cells[filled.any(axis=1) & ~is_comment & ~cells.index.isin(totals)]

@@ -22,8 +22,8 @@ from .model_file import Weights, checksum, write_model
 from .peaks import find_peaks
 
 #: In heat-map pixels: the least distance between peaks, and a blur that merges ragged ones.
-_PEAK_RADIUS = 2.5
-_SMOOTHING = 0.6
+_PEAK_RADIUS = 2.0
+_SMOOTHING = 0.5
 
 _Runner = Callable[[NDArray[np.uint8], NDArray[np.float32]], NDArray[np.float32]]
 

@@ -67,7 +67,8 @@ def read_points_table(path: Path) -> Found:
     score = table.numbers(score_column, allow_empty=True) if score_column else np.nan
     by_model: Any = columns[0].startswith("centroid") or "score" in names
     if "source" in names:
-        by_model = [source.lower() == "model" for source in table.text("source")]
+        source = pd.Series(table.text("source"), dtype=str).str.lower().to_numpy()
+        by_model = (source == "model") | (by_model & (source != "person"))
     classes = table.text("classification" if "classification" in names else "class")
     points = point_rows(x, y, classes, score, by_model)
     if columns[0].startswith("centroid") and "object type" in names:

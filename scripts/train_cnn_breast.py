@@ -1,0 +1,35 @@
+"""Train the bundled ``cnn-breast``: python scripts/train_cnn_breast.py NUCLEI_FOLDER OUTPUT_FILE
+
+It fine-tunes the bundled ``cnn`` on the classes of brca_m2c, without the test split. It takes
+about seven minutes on one core.
+"""
+
+import sys
+from pathlib import Path
+
+from train_cnn import LICENCE, report, training_images
+
+from napari_histonuclei import load_model
+from napari_histonuclei.training.datasets import hold_out_patients
+from napari_histonuclei.training.detector import calibrate
+from napari_histonuclei.training.retraining import fine_tune
+
+
+def main():
+    folder, output = map(Path, sys.argv[1:])
+    parent = load_model("cnn")
+    # The same patients that were held out of the parent.
+    training, held_out = hold_out_patients([i for i in training_images(folder) if i.dataset == "brca_m2c"], 0.1)
+    detector = fine_tune(parent, training, name="cnn-breast", steps=5000, rate=0.006, progress=report)
+    detector = calibrate(detector, held_out).with_card(
+        description="Finds nuclei in breast cancer H&E and names each lymphocyte, tumour or stroma.",
+        training_data=parent.card.training_data,
+        seen_fields=(),
+        licence=LICENCE,
+    )
+    detector.save(output)
+    print(detector.card.describe())
+
+
+if __name__ == "__main__":
+    main()
