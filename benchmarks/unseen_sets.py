@@ -4,7 +4,6 @@ Trains a short model without each training set in turn, and scores the set that 
 """
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
@@ -14,7 +13,7 @@ from napari_histonuclei.training.detector import train_detector
 from napari_histonuclei.training.evaluation import predict
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from train_cnn import SETS, training_images
+from train_cnn import training_images
 
 STEPS = 3000
 

@@ -19,10 +19,14 @@ def main():
     folder, output = map(Path, sys.argv[1:])
     parent = load_model("cnn")
     # The same patients that were held out of the parent.
-    training, held_out = hold_out_patients([i for i in training_images(folder) if i.dataset == "brca_m2c"], 0.1)
-    detector = fine_tune(parent, training, name="cnn-breast", steps=5000, rate=0.006, progress=report)
+    training, held_out = hold_out_patients(
+        [i for i in training_images(folder) if i.dataset == "brca_m2c"], 0.1
+    )
+    detector = fine_tune(
+        parent, training, name="cnn-breast", steps=5000, rate=0.006, progress=report
+    )
     detector = calibrate(detector, held_out).with_card(
-        description="Finds nuclei in breast cancer H&E and names each lymphocyte, tumour or stroma.",
+        description="Finds nuclei in breast cancer H&E, as lymphocyte, tumour or stroma.",
         training_data=parent.card.training_data,
         seen_fields=(),
         licence=LICENCE,

@@ -98,7 +98,7 @@ def test_retraining_learns_the_corrections_and_reports_on_fields_it_never_saw():
     images = [only_pale(labelled(seed, "one patient")) for seed in range(8)]
     outcome = retrain(load_model("cnn"), images, name="pale only", steps=120)
     before, after = outcome.comparison
-    assert after.f1 > before.f1 + 0.05
+    assert after.precision > before.precision + 0.08
     assert outcome.no_worse
     assert outcome.detector.card.parent == "cnn"
     assert len(outcome.detector.card.seen_fields) == 6

@@ -61,6 +61,8 @@ def classify(table: NucleusTable, nuclei: Points, label: ArrayLike) -> Edit:
 
 def check(table: NucleusTable, field: BaseGeometry) -> Edit:
     """Declare that the nuclei now in ``field`` are the full truth."""
+    if is_checked(table, field):
+        return Edit()
     nuclei = table.in_region(field)
     unvouched = nuclei[np.isin(nuclei["kind"], [Kind.DETECTED, Kind.KEPT])]
     return _put(table, altered(unvouched, kind=Kind.CONFIRMED))._replace(checked=(field,))

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
 from ..errors import HistonucleiError
@@ -99,6 +98,8 @@ class Table:
 
 
 def decode(path: Path) -> str:
+    from bs4.dammit import UnicodeDammit  # here, so that exporting does not wait for it
+
     if path.stat().st_size > MAX_FILE_BYTES:
         raise HistonucleiError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
     return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""

@@ -14,6 +14,9 @@ GRID = 8
 NORM_EPSILON = 1e-5
 #: The input is optical density with this much stray light, which bounds it.
 FLARE = 0.06
+#: Weights are rounded to this many steps each side of zero. That is seven bits, because AVX2 adds
+#: pairs of 8-bit products in 16 bits and would saturate.
+WEIGHT_LEVELS = 63
 
 
 class Conv(NamedTuple):

@@ -12,7 +12,13 @@ from torch import nn
 from torch.nn import functional
 
 from ..errors import HistonucleiError
-from .architecture import HEAD, INPUT, NORM_EPSILON, Conv
+from .architecture import HEAD, INPUT, NORM_EPSILON, WEIGHT_LEVELS, Conv
+
+
+def _round(kernel: torch.Tensor) -> torch.Tensor:
+    """Gradients pass through as if nothing had been rounded."""
+    step = kernel.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=1e-12) / WEIGHT_LEVELS
+    return kernel + ((kernel / step).round() * step - kernel).detach()
 
 
 class HeatMapNetwork(nn.Module):
@@ -21,6 +27,8 @@ class HeatMapNetwork(nn.Module):
     def __init__(self, layers: Sequence[Conv], channels: int = 3) -> None:
         super().__init__()
         self.layers = tuple(layers)
+        #: Whether weights are rounded as on the CPU, so that training allows for it.
+        self.rounded = False
         self.conv = nn.ModuleDict()
         self.norm = nn.ModuleDict()
         widths = {INPUT: channels}
@@ -46,7 +54,15 @@ class HeatMapNetwork(nn.Module):
         """``ranges``, if given, receives each layer's largest values."""
         maps = {INPUT: density.permute(0, 3, 1, 2)}
         for layer in self.layers[:-1]:
-            out = branch = self.norm[layer.name](self.conv[layer.name](maps[layer.source]))
+            kernel = self.conv[layer.name].get_parameter("weight")
+            out = functional.conv2d(
+                maps[layer.source],
+                _round(kernel) if self.rounded else kernel,
+                None,
+                layer.stride,
+                layer.padding,
+            )
+            out = branch = self.norm[layer.name](out)
             if layer.upsample:
                 out = functional.interpolate(out, scale_factor=2.0)
             if layer.skip:
@@ -89,7 +105,7 @@ def choose_device(name: str) -> str:
 
 
 class TorchRunner:
-    """Maps (H, W, 3) densities to (maps, H/2, W/2) logits, in full precision."""
+    """Maps (H, W, 3) densities to (maps, H/2, W/2) logits."""
 
     def __init__(
         self, layers: Sequence[Conv], weights: Mapping[str, NDArray[np.float32]], device: str
@@ -97,6 +113,7 @@ class TorchRunner:
         self._device = choose_device(device)
         self._network = HeatMapNetwork(layers).to(self._device).eval()
         self._network.restore(weights)
+        self._network.rounded = True
 
     def __call__(self, rgb: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArray[np.float32]:
         with torch.inference_mode():

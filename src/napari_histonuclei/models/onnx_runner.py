@@ -12,13 +12,11 @@ import cv2
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
 
-from .architecture import FLARE, HEAD, INPUT, NORM_EPSILON, Conv
+from . import onnx_format
+from .architecture import FLARE, HEAD, INPUT, NORM_EPSILON, WEIGHT_LEVELS, Conv
 
 _INPUT_STEP = float(np.log10((1 + FLARE) / FLARE)) / 255
-#: Weights use seven bits, because AVX2 adds pairs of products in 16 bits and would saturate.
-_WEIGHT_LEVELS = 63
 
 
 class OnnxRunner:
@@ -37,7 +35,9 @@ class OnnxRunner:
     def __call__(self, rgb: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArray[np.float32]:
         """``table`` holds the density of every 8-bit value in each channel."""
         levels = cv2.LUT(rgb, np.rint(table / _INPUT_STEP).astype(np.uint8).reshape(256, 1, 3))
-        return np.asarray(self._session.run(None, {INPUT: levels[None]})[0][0])
+        # The quick kernels need channels in fours.
+        padded = cv2.cvtColor(levels, cv2.COLOR_RGB2RGBA)
+        return np.asarray(self._session.run(None, {INPUT: padded[None]})[0][0])
 
 
 class _Quantised(NamedTuple):
@@ -51,8 +51,8 @@ class _Quantised(NamedTuple):
 class _Graph:
     def __init__(self, layers: Sequence[Conv], weights: Mapping[str, NDArray[np.float32]]) -> None:
         self._weights = weights
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._nodes: list[bytes] = []
+        self._constants: list[bytes] = []
         planes = self._add("Transpose", [INPUT], perm=[0, 3, 1, 2])
         maps = {INPUT: _Quantised(planes, np.float32(_INPUT_STEP), np.uint8(0))}
         for layer in layers[:-1]:
@@ -68,12 +68,12 @@ class _Graph:
         names = []
         for value in inputs:
             if not isinstance(value, str):
-                constant = numpy_helper.from_array(np.asarray(value), f"c{len(self._constants)}")
-                self._constants.append(constant)
-                value = constant.name
+                name = f"c{len(self._constants)}"
+                self._constants.append(onnx_format.constant(name, value))
+                value = name
             names.append(value)
         output = f"n{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        self._nodes.append(onnx_format.node(operator, names, output, **attributes))
         return output
 
     def _block(self, layer: Conv, maps: Mapping[str, _Quantised]) -> _Quantised:
@@ -83,7 +83,8 @@ class _Graph:
         )
         gain = gain / np.sqrt(variance + NORM_EPSILON)
         kernel = self._weights[f"conv.{layer.name}.weight"] * gain[:, None, None, None]
-        steps = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), 1e-4) / _WEIGHT_LEVELS
+        kernel = np.pad(kernel, [(0, 0), (0, -kernel.shape[1] % 4), (0, 0), (0, 0)])
+        steps = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)), 1e-4) / WEIGHT_LEVELS
         source = maps[layer.source]
         branch_range, output_range = np.maximum(self._weights[f"range.{layer.name}"], 1e-3)
         # With its zero at byte 0 a tensor cannot be negative, which is the ReLU.
@@ -115,14 +116,6 @@ class _Graph:
         return _Quantised(out, *output)
 
     def serialise(self) -> bytes:
-        graph = helper.make_graph(
-            self._nodes,
-            "heat map",
-            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, "height", "width", 3])],
-            [helper.make_tensor_value_info(self._output, TensorProto.FLOAT, None)],
-            self._constants,
-        )
-        operators = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-        return bytes(
-            helper.make_model(graph, opset_imports=operators, ir_version=8).SerializeToString()
-        )
+        source = onnx_format.port(INPUT, "uint8", [1, "height", "width", 4])
+        result = onnx_format.port(self._output, "float32", [1, "maps", "rows", "columns"])
+        return onnx_format.model(self._nodes, self._constants, source, result)

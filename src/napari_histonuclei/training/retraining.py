@@ -109,6 +109,7 @@ def _inherit(parent: HeatMapDetector, classes: tuple[str, ...]) -> HeatMapNetwor
             [maps.get(c, np.zeros_like(maps[None])) for c in (None, *classes)]
         )
     network.restore(weights)
+    network.rounded = True
     return network
 
 
