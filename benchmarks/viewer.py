@@ -120,10 +120,14 @@ def main():
     fill_to(session.work, 2_000_000)
     correct.parentWidget().raise_()
     layer, work = session.layer("nuclei"), session.work
-    for zoom in (4, 1.3):
+    for zoom in (4, 1):  # a 40x view, then the widest that still shows points
         jump()
         camera.zoom = zoom
         session.nuclei.update()
+        while session.nuclei.too_many:
+            camera.zoom *= 1.05
+            session.nuclei.update()
+        camera.zoom *= 1.02
         spin(0.5)
         print(f"{work.table.count():,} nuclei, {len(layer.data):,} in the layer")
         centre = np.array(camera.center[1:]) / session.slide.mpp

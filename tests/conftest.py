@@ -76,6 +76,7 @@ def detect_into():
         job = DetectionJob(work.slide, model, **options)
         work.begin_run(job.method, job.empty_results())
         work.add_tiles(job.method, list(run_tiles(job, job.tiles)), job.region)
+        work.save_settings()  # waits for the tiles to reach the disk
 
     return detect
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import sqlite3
+import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,7 +21,7 @@ from ..atomic import atomic_path, require_writable
 from ..errors import HistonucleiError
 from ..inference.checkpoint import pack, unpack
 from ..inference.grid import Key
-from ..inference.results import Detections
+from ..inference.results import Detections, TileResult
 from ..models.card import ModelCard
 from .corrections import Corrections
 from .marks import POINT, Edit, Kind
@@ -46,6 +49,10 @@ class SavedWork:
         self.path = path
         self._database: sqlite3.Connection | None = None
         self._lock = FileLock(path.with_suffix(".lock"), thread_local=False)
+        self._writing = threading.RLock()
+        self._writer = ThreadPoolExecutor(1)
+        self._failure: BaseException | None = None
+        self._unsaved: deque[tuple[str, Detections, list[TileResult], dict[str, Any]]] = deque()
         #: Why nothing may be written, if so.
         self.refusal: str | None = (
             "This saved work is open for reading only." if read_only else None
@@ -158,7 +165,7 @@ class SavedWork:
             ) from error
 
     def save_edit(self, edit: Edit, settings: dict[str, Any]) -> None:
-        with self._transaction(settings) as database:
+        with self._in_order(settings) as database:
             database.executemany(
                 "DELETE FROM marks WHERE x = ? AND y = ?", edit.removed[["x", "y"]].tolist()
             )
@@ -171,18 +178,46 @@ class SavedWork:
     def save_tiles(
         self, method: str, run: Detections, keys: Iterable[Key], settings: dict[str, Any]
     ) -> None:
-        with self._transaction(settings) as database:
-            row = (method, run.card.model_dump_json(), run.mpp, run.tile_size)
-            database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", row)
-            tiles = [(method, *key, pack(run.whole_cell(key))) for key in keys]
-            database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)", tiles)
+        """Written in the background, since waiting for the disk would make panning stutter.
+
+        A failure is raised by the next call.
+        """
+        if failure := self._failure:
+            self._failure = None
+            raise failure
+        self._unsaved.append((method, run, [run.whole_cell(key) for key in keys], settings))
+        self._writer.submit(self._write_tiles).add_done_callback(self._note_failure)
+
+    def _note_failure(self, saving: Future[None]) -> None:
+        self._failure = saving.exception() or self._failure
+
+    def _write_tiles(self) -> None:
+        with self._writing:
+            batches = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+            if not batches:
+                return
+            with self._transaction(batches[-1][3]) as database:
+                for method, run, results, _ in batches:
+                    row = (method, run.card.model_dump_json(), run.mpp, run.tile_size)
+                    database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)", row)
+                    tiles = [(method, *result.tile[:2], pack(result)) for result in results]
+                    database.executemany("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)", tiles)
+
+    @contextmanager
+    def _in_order(self, settings: dict[str, Any]) -> Iterator[sqlite3.Connection]:
+        """A transaction that follows any tiles still waiting, whose settings are older."""
+        with self._writing:
+            self._write_tiles()
+            with self._transaction(settings) as database:
+                yield database
 
     def forget_run(self, method: str) -> None:
-        with self._transaction({}) as database:
+        with self._in_order({}) as database:
             database.execute("DELETE FROM runs WHERE method = ?", [method])
             database.execute("DELETE FROM tiles WHERE method = ?", [method])
 
     def close(self) -> None:
+        self._writer.shutdown()
         if self._database:
             self._database.close()
         self._database = None

@@ -64,10 +64,10 @@ class SlideWork:
             "path": self.slide.path and str(self.slide.path),
             "mpp": self.slide.mpp,
             "typed_mpp": self._typed_mpp,
-            "classes": self.corrections.classes,
+            "classes": list(self.corrections.classes),
             "method": self.method,
             "model": self.model,
-            "thresholds": self._thresholds,
+            "thresholds": dict(self._thresholds),
         }
 
     def save_settings(self) -> None:

@@ -81,14 +81,16 @@ class Slide:
             )
         return self.mpp
 
+    @cached_property
+    def _content_problem(self) -> str | None:
+        rgb, gaps = self.overview[:2]
+        if (gaps == UNREADABLE).any() and gaps.all():
+            raise HistonucleiError(f"{self.name} is damaged: none of it can be read.")
+        step = max(1, max(gaps.shape) // 300)
+        return content_problem(rgb[::step, ::step][gaps[::step, ::step] == 0])
+
     def require_brightfield(self) -> None:
-        problem = self.source.unsuitable
-        if problem is None:
-            rgb, gaps = self.overview[:2]
-            if (gaps == UNREADABLE).any() and gaps.all():
-                raise HistonucleiError(f"{self.name} is damaged: none of it can be read.")
-            step = max(1, max(gaps.shape) // 400)
-            problem = content_problem(rgb[::step, ::step][gaps[::step, ::step] == 0])
+        problem = self.source.unsuitable or self._content_problem
         if problem:
             raise HistonucleiError(
                 f"Cannot analyse {self.name}: {problem}, not a stained slide in brightfield colour."

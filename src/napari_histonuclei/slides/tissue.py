@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..stains.density import optical_density
+from ..stains.density import density_table
 from .slide import Slide
 
 DEFAULT_SENSITIVITY = 0.5
@@ -38,6 +39,10 @@ class TissueMask:
         return self.mask[self.cells(xy[:, 1], 0), self.cells(xy[:, 0], 1)]
 
 
+#: Detecting view after view asks for the same mask each time.
+_latest: WeakKeyDictionary[Slide, tuple[tuple[float, bool], TissueMask]] = WeakKeyDictionary()
+
+
 def find_tissue(
     slide: Slide, *, sensitivity: float = DEFAULT_SENSITIVITY, exclude_ink: bool = True
 ) -> TissueMask:
@@ -46,6 +51,15 @@ def find_tissue(
     ``sensitivity`` runs from 0 (only strongly stained tissue) to 1 (the faintest trace).
     """
     slide.require_brightfield()
+    settings, tissue = _latest.get(slide, (None, None))
+    if tissue is None or settings != (sensitivity, exclude_ink):
+        tissue = _find(slide, sensitivity, exclude_ink)
+        tissue.mask.flags.writeable = False
+        _latest[slide] = ((sensitivity, exclude_ink), tissue)
+    return tissue
+
+
+def _find(slide: Slide, sensitivity: float, exclude_ink: bool) -> TissueMask:
     overview = slide.overview
     microns = (slide.mpp or 0.5) * overview.scale
 
@@ -53,7 +67,8 @@ def find_tissue(
         side = 2 * max(1, round(diameter / microns / 2)) + 1
         return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
 
-    red, green, blue = cv2.split(optical_density(overview.rgb, overview.white))
+    tables = density_table(overview.white).T.copy()
+    red, green, blue = map(cv2.LUT, cv2.split(overview.rgb), tables)
     most = np.maximum(np.maximum(red, green), blue)
     least = np.minimum(np.minimum(red, green), blue)
     faintest = 0.03 * 5 ** (1 - 2 * sensitivity)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel, QSpinBox
 from shapely.geometry.base import BaseGeometry
@@ -19,10 +20,12 @@ from ..inference.engine import default_workers
 from ..models.catalogue import load_model
 from ..models.detector import LOWEST_SCORE
 from ..models.log import LARGEST_UM, SMALLEST_UM, LogDetector
+from ..stains.vectors import H_AND_E
 from .controls import Choice, Text, ask_save, button, folded, main_button, row, slider
 from .counts_panel import CountsPanel
 from .detection_run import DetectionRun
 from .model_chooser import ModelChooser
+from .nuclei_view import MOST_POINTS
 from .session import Session
 from .slide_widget import SlideWidget
 from .tissue_panel import TissuePanel
@@ -81,14 +84,19 @@ class DetectWidget(SlideWidget):
         )
         self.picker.switched.connect(self.models.list_models)
         self.models.choice.currentIndexChanged.connect(self.refresh)
-        # Loading the runtime stalls the GUI briefly, so get it over with before the first click.
-        threading.Thread(
-            target=import_module, args=["napari_histonuclei.models.onnx_runner"]
-        ).start()
 
     def watch(self, session: Session) -> None:
         session.model_changed.connect(self._on_model)
         session.redetect.connect(self.action(self._redetect))
+        tissue, model = self.tissue.mask_source(session), session.model
+
+        def prepare() -> None:
+            """Load what the first click needs while the user is still looking at the slide."""
+            with suppress(Exception):  # the click will report it
+                tissue()
+                load_model(model).detect(np.full((8, 8, 3), 255, np.uint8), H_AND_E)
+
+        threading.Thread(target=prepare).start()
 
     def refresh(self) -> None:
         session = self.session
@@ -111,10 +119,10 @@ class DetectWidget(SlideWidget):
         self._threshold_label.setText(
             f"Threshold {work.table.threshold:.2f} (usually {run.card.threshold:.2f})"
         )
+        summary = work.table.summary()
+        hint = " Zoom in to see each one." if summary.nuclei > MOST_POINTS else ""
         waiting = self.jobs.busy and not run.cells
-        self.result_text.say(
-            "" if waiting else f"{run.card.name}: {work.table.summary().describe()}"
-        )
+        self.result_text.say("" if waiting else f"{run.card.name}: {summary.describe()}{hint}")
 
     def _on_model(self) -> None:
         """Going back to a model brings back what it found."""

@@ -142,8 +142,10 @@ class JobPanel(QWidget):
 
     def _show_progress(self, job: Job) -> None:
         if job.counting_since and job.total:
+            self.bar.setUpdatesEnabled(False)  # or it would repaint the window, canvas and all, now
             self.bar.setRange(0, job.total)
             self.bar.setValue(job.done)
+            self.bar.setUpdatesEnabled(True)
             spent = time.monotonic() - job.counting_since
             if spent > 2 and job.done:
                 left = spent * (job.total - job.done) / job.done

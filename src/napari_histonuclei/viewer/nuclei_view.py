@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     from .session import Session
 
 #: napari's cost for an edit or a swap grows with every point in the layer.
-MOST_POINTS = 8000
+MOST_POINTS = 6000
 _PART = " (in view only)"
 _POINT_UM = 3.2
+_RIM = np.array([0.7, 0.7, 0.7, 1], np.float32)
+#: A slide larger than this will soon need its density layer.
+_LARGE_UM2 = 4e6
 #: Unclassified first. All stand out against pink and purple.
 CLASS_COLOURS = (
     "#39ff14",
@@ -60,6 +63,7 @@ class NucleiView(QObject):
         self.editing = PointEditing(session, self)
         self._loaded: Bounds | None = None
         self._density_stale = True
+        self._densest = 0.0
         self._timer = QTimer(self, singleShot=True, interval=60)
         self._timer.timeout.connect(self._refresh)
         camera = session.viewer.scene.camera.events
@@ -71,7 +75,7 @@ class NucleiView(QObject):
         """Return the points layer, adding it if it is missing."""
         session = self._session
         if session.layer("nuclei") is None:
-            session.slide.require_mpp()
+            mpp = session.slide.require_mpp()
             self.shown, self.too_many = NO_POINTS, False
             layer = session.add(
                 "nuclei",
@@ -84,6 +88,9 @@ class NucleiView(QObject):
                 canvas_size_limits=(2, 16),
             )
             self.editing.watch(layer)
+            # Adding a layer takes long enough to be felt in the middle of a pan.
+            if session.slide.width * session.slide.height * mpp**2 > _LARGE_UM2:
+                self._draw_density()
             self.layer_added.emit()
         self.update()
         return session.layer("nuclei")
@@ -107,6 +114,7 @@ class NucleiView(QObject):
         self.editing.absorb()
         table, view = session.work.table, session.view().bounds
         if self._loaded and shapely.box(*self._loaded).covers(shapely.box(*view)):
+            self._show_density(too_many=False)
             return
         partial = table.count() > MOST_POINTS
         points, self._loaded = NO_POINTS, None
@@ -145,58 +153,82 @@ class NucleiView(QObject):
             points = points[np.argsort(wanted)[np.argsort(np.argsort(held))]]
             if points.tobytes() == self.shown.tobytes() and not self.editing.touched:
                 return
+        selected = held[list(layer.selected_data)]
+        size = _POINT_UM / self._session.work.table.mpp
+        palette = transform_color(list(CLASS_COLOURS))
+        faces = palette[colour_index(points["label"])]
+        borders = np.where((points["kind"] == Kind.PLACED)[:, None], np.float32(1), faces * _RIM)
         self.writing = True
         try:
-            if not same_places:
-                selected = held[list(layer.selected_data)]
-                layer.selected_data = set()
-                layer.current_size = _POINT_UM / self._session.work.table.mpp
-                layer.data = np.column_stack([points["y"], points["x"]])
-            layer.features = self._features(points)
-            if len(points):
-                colours = transform_color(list(CLASS_COLOURS))[colour_index(points["label"])]
-                layer.face_color = colours
-                by_person = points["kind"] == Kind.PLACED
-                layer.border_color = np.where(by_person[:, None], 1, colours * [0.7, 0.7, 0.7, 1])
-                if (layer.size != _POINT_UM / self._session.work.table.mpp).any():
-                    layer.size = _POINT_UM / self._session.work.table.mpp
-            if not same_places and len(selected):
-                layer.selected_data = set(np.flatnonzero(np.isin(wanted, selected)).tolist())
+            # Every assignment would redraw the layer, so they go unannounced until the last.
+            with layer.events.blocker_all():
+                if not same_places:
+                    layer.selected_data = set()
+                    # Most new points then need nothing more.
+                    layer.current_size = size
+                    layer.current_face_color, layer.current_border_color = (
+                        palette[0],
+                        palette[0] * _RIM,
+                    )
+                    layer.data = np.column_stack([points["y"], points["x"]])
+                layer.features = self._features(points)
+                for name, value in (
+                    ("face_color", faces),
+                    ("border_color", borders),
+                    ("size", size),
+                ):
+                    if len(points) and not np.allclose(getattr(layer, name), value):
+                        setattr(layer, name, value)
+                if not same_places and len(selected):
+                    layer.selected_data = set(np.flatnonzero(np.isin(wanted, selected)).tolist())
+            layer.events.features()
+            layer.events.set_data()
+            layer.events.highlight()
+            layer.events.thumbnail()
         finally:
             self.writing = False
         self.shown, self.editing.touched = points, False
 
-    def _show_density(self, *, too_many: bool) -> None:
+    def _draw_density(self) -> Any:
         session = self._session
-        layer, switched = session.layer("density"), too_many != self.too_many
+        grid, step = session.work.table.density()
+        smooth = cv2.GaussianBlur(grid, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
+        densest = 5000 * (1 + float(smooth.max()) // 6000)
+        layer, self._density_stale = session.layer("density"), False
+        if layer is not None and layer.data.shape == smooth.shape:
+            layer.data = smooth
+            if layer.contrast_limits[1] == self._densest != densest:  # unless the user set them
+                layer.contrast_limits = layer.contrast_limits_range = (0, densest)
+                self._densest = densest
+            return layer
+        self._densest = densest
+        session.remove("density")
+        active = session.viewer.layers.selection.active
+        layer = session.add(
+            "density",
+            Image,
+            smooth,
+            step,
+            name="Nuclei per mm²",
+            colormap=_DENSITY_COLOURS,
+            contrast_limits=(0, densest),
+            interpolation2d="linear",
+            opacity=0.65,
+        )
+        layer.colorbar.visible, layer.visible = True, self.too_many
+        layer.events.visible.connect(self._on_camera)
+        session.viewer.layers.selection.active = active
+        return layer
+
+    def _show_density(self, *, too_many: bool) -> None:
+        layer, switched = self._session.layer("density"), too_many != self.too_many
         self.too_many = too_many
-        if layer is not None and switched and not too_many:
-            layer.visible = False
-        if self._density_stale and (too_many or (layer is not None and layer.visible)):
-            grid, step = session.work.table.density()
-            smooth = cv2.GaussianBlur(grid, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
-            if layer is not None and layer.data.shape != smooth.shape:
-                session.remove("density")
-            if (layer := session.layer("density")) is None:
-                active = session.viewer.layers.selection.active
-                layer = session.add(
-                    "density",
-                    Image,
-                    smooth,
-                    step,
-                    name="Nuclei per mm²",
-                    colormap=_DENSITY_COLOURS,
-                    contrast_limits=(0, 15_000),
-                    interpolation2d="linear",
-                    opacity=0.8,
-                )
-                layer.colorbar.visible = True
-                session.viewer.layers.selection.active = active
-            else:
-                layer.data = smooth
-            self._density_stale = False
-        if layer is not None and switched and too_many:
-            layer.visible = True
+        wanted = too_many if switched or layer is None else layer.visible
+        # A layer that the user deleted comes back only when the view next needs it.
+        if wanted and (self._density_stale or switched) and (layer is not None or switched):
+            layer = self._draw_density()
+        if layer is not None and switched:
+            layer.visible = too_many
 
     def close(self) -> None:
         self._timer.stop()

@@ -190,7 +190,7 @@ class Session(QObject):
             mask = np.where(painted.mask == self._found_tissue, mask, painted.mask)
         self._found_tissue = tissue.mask
         self.remove("tissue")
-        colours = {None: "transparent", 1: "#00c853"}
+        colours = {None: "transparent", 1: "#0091ff"}
         self.add(
             "tissue",
             Labels,

@@ -34,7 +34,7 @@ class TissuePanel(QWidget):
                 row("Dark only", self.sensitivity, "Pale too"),
                 self.exclude_ink,
                 Text(
-                    "Only the green area is searched. Paint or erase on the Tissue layer "
+                    "Only the blue area is searched. Paint or erase on the Tissue layer "
                     "to change it."
                 ),
             )
