@@ -79,7 +79,7 @@ def simulate(folder, arm, seed):
             if fields == ROUNDS:
                 return rows
             job = DetectionJob(slide, model)
-            work.begin_run(job.method, job.empty_results())
+            work.begin_run(job.method, job.empty_results(), job.region)
             work.add_tiles(job.method, list(run_tiles(job, job.tiles, workers=1)), job.region)
             field = next_field(slide, work.table) if guided else None
             while field is None or edits.is_checked(work.table, field):

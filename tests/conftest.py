@@ -74,7 +74,7 @@ def command():
 def detect_into():
     def detect(work, model="cnn", **options):
         job = DetectionJob(work.slide, model, **options)
-        work.begin_run(job.method, job.empty_results())
+        work.begin_run(job.method, job.empty_results(), job.region)
         work.add_tiles(job.method, list(run_tiles(job, job.tiles)), job.region)
         work.save_settings()  # waits for the tiles to reach the disk
 

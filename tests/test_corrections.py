@@ -1,4 +1,5 @@
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -6,13 +7,14 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_histonuclei import HistonucleiError, open_slide
+from napari_histonuclei import HistonucleiError, find_tissue, open_slide
 from napari_histonuclei.annotations import edits
 from napari_histonuclei.annotations.class_counts import class_counts
 from napari_histonuclei.annotations.marks import Kind, make_points, positions
 from napari_histonuclei.annotations.work import SlideWork
 from napari_histonuclei.annotations.workspace import Workspace
-from napari_histonuclei.training.fields import field_at
+from napari_histonuclei.training.fields import field_at, is_ready_to_check
+from napari_histonuclei.training.next_field import next_field
 
 
 def state(work):
@@ -144,3 +146,28 @@ def test_a_moved_and_renamed_slide_gets_its_work_and_typed_pixel_size_back(
     assert (again.slide.mpp, again.table.threshold, again.problem) == (0.46, 0.4, None)
     assert state(again) == before
     again.close()
+
+
+def test_a_partly_searched_field_is_not_ready_to_check(slide_file, detect_into):
+    with closing(SlideWork(open_slide(slide_file), Workspace.current())) as work:
+        field, tissue = field_at(work.slide, 600, 400), find_tissue(work.slide)
+        detect_into(work, region=(512, 256, 100, 256))
+        assert not is_ready_to_check(work.table, field, tissue)
+        assert next_field(work.slide, work.table) is None
+        detect_into(work, region=(600, 256, 168, 256))
+        assert next_field(work.slide, work.table) == field
+        assert work.searched[work.method].equals(field)
+
+
+def test_a_models_classes_join_the_users_in_any_letter_case(work, detect_into):
+    work.label("Tumour")
+    detect_into(work, "cnn-breast")
+    assert work.corrections.classes == ["Tumour", "lymphocyte", "stroma"]
+
+
+def test_going_back_to_a_pixel_size_brings_back_its_detections(work):
+    count = work.table.count()
+    work.set_mpp(0.25)
+    assert work.table.count() == 0
+    work.set_mpp(0.5)
+    assert work.table.count() == count

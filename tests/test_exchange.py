@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from napari_histonuclei import (
     HistonucleiError,
     export_nuclei,
-    load_model,
     open_slide,
     read_annotations,
 )
@@ -19,6 +18,7 @@ from napari_histonuclei.annotations.importing.adopting import adopt
 from napari_histonuclei.annotations.marks import positions
 from napari_histonuclei.annotations.work import SlideWork
 from napari_histonuclei.annotations.workspace import Workspace
+from napari_histonuclei.training.fields import field_at
 
 POINTS = [[900.5, 20.25, "tumour"], [30, 700, "lymphocyte é"]]
 
@@ -47,6 +47,7 @@ TABLES = {
     "quoted": '"x","y","class"\n"900,5","20,25","tumour"\n"30","700","lymphocyte é"\n',
     "three decimals": "x;y;class\n900,500;20,250;tumour\n30,000;700,000;lymphocyte é\n",
     "a total": "n,x,y,class\n1,900.5,20.25,tumour\n2,30,700,lymphocyte é\nTotal,930.5,720.25,\n",
+    "R's row names": "x\ty\tlabel\n1\t900.5\t20.25\ttumour\n2\t30\t700\tlymphocyte é\n",
     "tabs": "x\ty\tclass\n900.5\t20.25\ttumour\n30\t700\tlymphocyte é\n",
     "napari": (
         "index,axis-0,axis-1,axis-2,class\n0.0,7,20.25,900.5,tumour\n1.0,7,700,30,lymphocyte é\n"
@@ -75,6 +76,7 @@ def test_tables_as_people_save_them_give_the_same_points(read, form, encoding):
         ("t.csv", "x;y\n1,234;5\n", "thousands or decimals"),
         ("t.csv", "x,y\n900,5,20,25\n", "line 2: there are more values"),
         ("t.csv", "x,y\n1,2\n\n3,four\n", "line 4: 'four'"),
+        ("t.csv", "x;y\n7;100;200\n", "more values"),
         ("t.csv", "x,y,x\n1,2,3\n", "two columns"),
         ("t.csv", "1,2\n3,4\n", "no header"),
         ("t.csv", "x,y\n", "no points"),
@@ -154,7 +156,7 @@ def test_geojson_is_moved_by_the_bounds_and_warns_of_points_off_the_slide(read):
     assert found.points.source.tolist() == ["person", "model"]
     [(name, region)] = found.regions
     assert (name, region.area, region.bounds[:2]) == ("core", 80_000, (239.5, 229.5))
-    assert "1 of 3 points lie outside" in found.notes[0]
+    assert "1 of 3 points lie outside" in found.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -221,10 +223,21 @@ def test_our_exports_read_back_unchanged(work, tmp_path, kind):
 
 def test_imported_points_replace_detections_and_can_be_the_full_truth(work, read, drawn):
     truth = "x,y\n" + "".join(f"{x},{y}\n" for x, y in drawn[1][:40])
+    work.apply(edits.check(work.table, field_at(work.slide, 600, 400)))
     count = work.table.count()
     adopt(work, read("t.csv", truth), "t.csv")
     assert work.table.count() == pytest.approx(count, abs=2)
     work.undo()
     adopt(work, read("t.csv", truth), "t.csv", complete=True)
-    work.show_model(load_model("cnn").fingerprint)
     assert work.table.count() == 40
+    work.undo()
+    assert work.table.count() == count
+
+
+def test_only_this_slides_cells_are_taken_from_a_project_table(read):
+    header = "Image\tName\tCentroid X px\tCentroid Y px\n"
+    others = "b.svs\tcell\t1\t1\nc.svs\tcell\t2\t2\n"
+    ours = "the image\tPathAnnotationObject\t9\t9\nthe image\tcell\t5.5\t6.5\n"
+    assert rows(read("t.tsv", header + others + ours)) == [[5, 6, ""]]
+    with pytest.raises(HistonucleiError, match="several images"):
+        read("t.tsv", header + others)

@@ -64,6 +64,12 @@ def test_a_full_disk_refuses_the_edit_and_keeps_earlier_work(work):
         assert (again.problem, again.table.count()) == (None, count)
 
 
+def test_a_full_disk_during_a_run_is_reported(work, detect_into):
+    work._saved._database.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(HistonucleiError, match="disk is full"):
+        detect_into(work, "log")
+
+
 def make_newer(path):
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 2")

@@ -55,6 +55,7 @@ LAYOUTS = {
         p, np.stack([a // 2, a, a // 2]), ome=True, metadata={"axes": "ZYXS"}
     ),
     "RGBA": lambda p, a: tifffile.imwrite(p, with_alpha(a)),
+    "padded RGB": lambda p, a: tifffile.imwrite(p, np.dstack([a, a[..., 0] * 0]), extrasamples=[0]),
     "16-bit big-endian": lambda p, a: tifffile.imwrite(p, a * np.uint16(257), byteorder=">"),
     "12 bits in 16": lambda p, a: tifffile.imwrite(p, a * np.uint16(16), compression="zlib"),
     "float": lambda p, a: tifffile.imwrite(p, a / np.float32(255), photometric="rgb"),
@@ -81,6 +82,11 @@ def test_a_palette_is_looked_up(tmp_path, rgb, ending):
     slide = open_slide(tmp_path / f"p.{ending}")
     slide.require_brightfield()
     assert np.array_equal(whole(slide), image.convert("RGB"))
+
+
+def test_uncompressed_ycbcr_is_converted(tmp_path, rgb):
+    Image.fromarray(rgb).convert("YCbCr").save(tmp_path / "a.tif")
+    assert np.abs(whole(open_slide(tmp_path / "a.tif")).astype(int) - rgb).max() <= 4
 
 
 def test_a_jpeg_is_read_as_stored_whatever_its_orientation(tmp_path, rgb):

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import shapely
 
-from napari_histonuclei import HistonucleiError, load_model
+from napari_histonuclei import HistonucleiError, load_model, open_slide
 from napari_histonuclei.annotations import edits
 from napari_histonuclei.annotations.marks import positions
+from napari_histonuclei.annotations.work import SlideWork
 from napari_histonuclei.slides.synthetic import synthetic_tissue
 from napari_histonuclei.training.bootstrap import find_mistakes
 from napari_histonuclei.training.crops import CropSampler, load_example
@@ -209,6 +210,9 @@ def test_an_exported_folder_trains_the_model_that_the_button_would(work, command
     )
     work.slide.path.rename(tmp_path / "moved.tif")
     assert "no longer where it was" in workspace_fields(work.workspace)[1][0]
+    work.close()
+    SlideWork(open_slide(tmp_path / "moved.tif"), work.workspace).close()
+    assert len(workspace_fields(work.workspace)[0]) == len(images)
 
 
 def test_a_faulty_folder_names_the_cause(tmp_path):

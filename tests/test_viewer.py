@@ -16,7 +16,6 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
-from superqt import QCollapsible
 
 from napari_histonuclei import Stains, detect_nuclei, load_model
 from napari_histonuclei.inference.detection import DetectionJob
@@ -24,6 +23,7 @@ from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 from napari_histonuclei.training import retraining
 from napari_histonuclei.training.metrics import score_points
 from napari_histonuclei.viewer import nuclei_view
+from napari_histonuclei.viewer.controls import Folded
 from napari_histonuclei.viewer.detect_widget import CURRENT_VIEW, DRAWN_SHAPES
 from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
 
@@ -62,10 +62,10 @@ class User:
 
     def press(self, widget, button):
         widget.parentWidget().raise_()
-        for section in widget.findChildren(QCollapsible):
-            if section.isAncestorOf(button):
-                section.expand(animate=False)
-                self.qtbot.waitUntil(lambda s=section: s.content().height() > button.height())
+        for section in widget.findChildren(Folded):
+            if section.isAncestorOf(button) and not section.header.isChecked():
+                QTest.mouseClick(section.header, LEFT)
+        self.qtbot.waitUntil(lambda: button.isVisible() and button.height() > 15)
         assert button.isEnabled()
         QTest.mouseClick(button, LEFT)
         self.settle()
@@ -332,6 +332,24 @@ def test_stains_are_separated_edited_saved_and_loaded(user, slide_file, tmp_path
     user.press(widget, widget.load_button)
     assert user.session.stains.vectors == Stains.load(tmp_path / "mine.json").vectors
     assert len(user.viewer.layers) == 5
+
+
+def test_work_follows_the_file_between_readers_and_regions_stay_with_their_slide(
+    user, slide_file, rgb, tmp_path
+):
+    tifffile.imwrite(tmp_path / "flat.tif", rgb, resolution=(2e4, 2e4), resolutionunit="centimeter")
+    user.open(tmp_path / "flat.tif")
+    user.run_detect()
+    user.points.remove([0, 1])
+    before = user.table
+    user.viewer.layers.clear()
+    user.viewer.open(tmp_path / "flat.tif", plugin="napari")
+    user.settle()
+    pd.testing.assert_frame_equal(user.table, before)
+    user.session.shapes().add_rectangles([[[0, 0], [99, 99]]])
+    assert user.session.regions()
+    user.open(slide_file)
+    assert not user.session.regions()
 
 
 def test_duplicated_layers_are_ordinary_ones(user, slide_file, tmp_path):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
 
 from ..errors import HistonucleiError
 from ..inference.grid import bounds_of, by_cell, grown
+from ..inference.regions import covers
 from .marks import NO_POINTS, Edit, Kind, Points, altered, join, make_points, places, within
 from .nuclei import NucleusTable, nearer_than
 
@@ -85,10 +86,16 @@ def is_checked(table: NucleusTable, field: BaseGeometry) -> bool:
     return bool((field - covered).area < 1e-3 * field.area)
 
 
-def adopt(table: NucleusTable, xy: NDArray[np.float64], label: NDArray[np.int16]) -> Edit:
-    """Take a person's points from a file. They replace a model's points on the same nuclei."""
-    points = _placed(table, xy, label)
-    around = table.near(points, table.reach)
+def adopt(table: NucleusTable, marks: Points, complete_in: BaseGeometry | None = None) -> Edit:
+    """Take marks from a file. They replace a model's points on the same nuclei, and within
+    ``complete_in`` they replace everything, which then counts as checked.
+    """
+    around = table.near(marks, table.reach)
     by_person = around["kind"] == Kind.PLACED
-    doubles = around[~by_person | nearer_than(around, points, _SAME_PLACE_UM / table.mpp)]
-    return _put(table, points, doubles)
+    replaced = around[~by_person | nearer_than(around, marks, _SAME_PLACE_UM / table.mpp)]
+    if complete_in is None:
+        return _put(table, marks, replaced)
+    old = table.corrections.marks(grown(complete_in.bounds, 1))
+    inside = join([old[covers(complete_in, old["x"], old["y"])], table.in_region(complete_in)])
+    edit = _put(table, marks, join([replaced, inside]))
+    return edit if is_checked(table, complete_in) else edit._replace(checked=(complete_in,))

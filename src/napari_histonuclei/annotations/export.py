@@ -83,7 +83,8 @@ def _features(nuclei: pd.DataFrame, origin: tuple[int, int]) -> list[str]:
     if "class" in nuclei:
         optional.append(join(',"classification":{"name":', words("class"), "}"))
     if "source" in nuclei:
-        optional.append(join(',"metadata":{"source":', words("source"), "}"))
+        chooser = [',"class_source":', words("class_source")] if "class_source" in nuclei else []
+        optional.append(join(',"metadata":{"source":', words("source"), *chooser, "}"))
     features = join(
         '{"type":"Feature","geometry":{"type":"Point","coordinates":[',
         x,

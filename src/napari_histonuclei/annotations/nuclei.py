@@ -15,7 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from ..inference.grid import Bounds, Key, bounds_of, by_cell, grid_bounds, grid_keys, grown
 from ..inference.regions import covers
 from ..inference.results import Detections, Summary, nucleus_table
-from ..models.detector import LOWEST_SCORE, NO_CLASS, Candidates
+from ..models.detector import LOWEST_SCORE, NO_CLASS, Candidates, find_class
 from .corrections import Corrections
 from .marks import Edit, Kind, Points, join, make_points, places, positions, within
 
@@ -128,7 +128,9 @@ class NucleusTable:
             return make_points([], Kind.DETECTED)
         xy, score, label = self.detections.select(0, bounds)
         names = self.corrections.classes
-        ours = np.array([*map(names.index, self.detections.card.classes), NO_CLASS])
+        ours = np.array(
+            [*(find_class(names, name) for name in self.detections.card.classes), NO_CLASS]
+        )
         return make_points(xy, Kind.DETECTED, score, ours[label])
 
     def _cells_in(self, bounds: Bounds | None) -> list[_Cell]:
@@ -180,8 +182,12 @@ class NucleusTable:
         """One row for each nucleus. ``source`` says whether a model or a person placed it."""
         points = self.select()
         classes = tuple(self.corrections.classes) if (points["label"] != NO_CLASS).any() else ()
-        source = pd.Categorical.from_codes(
-            (points["kind"] == Kind.PLACED) * 1, pd.Index(["model", "person"])
-        )
+        columns = {"source": who(points["kind"] == Kind.PLACED)}
+        if classes:
+            columns["class_source"] = who(np.isin(points["kind"], [Kind.PLACED, Kind.CLASSIFIED]))
         nuclei = Candidates(positions(points), points["score"], points["label"])
-        return nucleus_table(nuclei, classes, self.mpp, source=source)
+        return nucleus_table(nuclei, classes, self.mpp, **columns)
+
+
+def who(by_person: NDArray[np.bool_]) -> pd.Categorical[str]:
+    return pd.Categorical.from_codes(by_person * 1, pd.Index(["model", "person"]))

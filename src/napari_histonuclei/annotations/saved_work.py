@@ -7,7 +7,7 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -180,16 +180,23 @@ class SavedWork:
     ) -> None:
         """Written in the background, since waiting for the disk would make panning stutter.
 
-        A failure is raised by the next call.
+        A failure is raised by the next call, or by ``raise_failure``.
         """
+        self.raise_failure()
+        self._unsaved.append((method, run, [run.whole_cell(key) for key in keys], settings))
+        self._writer.submit(self._write_tiles_quietly)
+
+    def _write_tiles_quietly(self) -> None:
+        with self._writing:
+            try:
+                self._write_tiles()
+            except HistonucleiError as error:
+                self._failure = error
+
+    def raise_failure(self) -> None:
         if failure := self._failure:
             self._failure = None
             raise failure
-        self._unsaved.append((method, run, [run.whole_cell(key) for key in keys], settings))
-        self._writer.submit(self._write_tiles).add_done_callback(self._note_failure)
-
-    def _note_failure(self, saving: Future[None]) -> None:
-        self._failure = saving.exception() or self._failure
 
     def _write_tiles(self) -> None:
         with self._writing:

@@ -28,7 +28,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_FORMULA_START) else cell
 
 
-def _tidy(name: str) -> str:
+def column_name(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).lower().replace("μ", "µ")
 
 
@@ -66,7 +66,9 @@ class Table:
         grouped = cells.str.fullmatch(rf"{_GROUPED}([{grouping}]\d{{3}})+([{decimal}]\d*)?")
         plain = cells.mask(grouped, cells.str.replace(grouping, "")).str.replace(",", ".")
         is_number = plain.str.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
-        values = plain.where(is_number).astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+        values = (
+            plain.where(is_number).astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+        )
         bad = ~np.isfinite(values)
         if allow_empty:
             bad &= ~cells.str.lower().isin(["", "nan", "na", "n/a"]).to_numpy()
@@ -116,7 +118,7 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
             row = csv.reader(
                 [line[:100_000].lstrip("#")], delimiter=separator, skipinitialspace=True
             )
-            names = [_tidy(name) for name in next(row, [])]
+            names = [column_name(name) for name in next(row, [])]
             if is_header(names):
                 return Table(
                     path.name, _read_rows(path, lines, number, separator, names), separator
@@ -145,7 +147,12 @@ def _read_rows(
     cells.index = cells.index + header_line + 1
     filled = cells.ne("")
     too_long = filled.iloc[:, len(names) :].any(axis=1)
-    if separator == "," and too_long.any():
+    first = cells.iloc[:, 0][filled.any(axis=1)]
+    if too_long.any() and list(first) == [str(n + 1) for n in range(len(first))]:
+        names = ["row", *names]  # R numbers its rows in a column that has no header
+        too_long = filled.iloc[:, len(names) :].any(axis=1)
+    # Among QuPath's dozens of measurements, a lost heading does not move the position columns.
+    if too_long.any() and (separator == "," or len(names) < 20):
         raise HistonucleiError(
             f"{path.name}, line {too_long.idxmax()}: there are more values than columns. "
             "If numbers have decimal commas, save the table with semicolons."

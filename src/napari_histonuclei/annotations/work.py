@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
+import shapely
 from shapely.geometry.base import BaseGeometry
 
 from ..errors import HistonucleiError
 from ..inference.grid import Key, grid_bounds
 from ..inference.results import Detections, TileResult
-from ..models.detector import LOWEST_SCORE, NO_CLASS
+from ..models.detector import LOWEST_SCORE, NO_CLASS, find_class
 from ..slides.slide import Slide
 from .corrections import Corrections
 from .marks import Edit
@@ -30,6 +32,8 @@ class SlideWork:
         self.corrections = Corrections()
         self.runs: dict[str, Detections] = {}
         self.method: str | None = None
+        #: For each run, the regions that it was asked to search.
+        self.searched: dict[str, BaseGeometry] = {}
         #: The detector that was last chosen for this slide.
         self.model: str | None = None
         #: Why corrections cannot be made, if so. Detection still works, unsaved.
@@ -57,6 +61,12 @@ class SlideWork:
         self._typed_mpp = settings.get("typed_mpp")
         if self._typed_mpp:
             self.slide = self.slide.with_mpp(self._typed_mpp)
+        self.searched = {
+            method: shapely.from_wkb(wkb) for method, wkb in settings.get("searched", {}).items()
+        }
+        if settings and self.slide.path and settings.get("path") != str(self.slide.path):
+            with suppress(HistonucleiError):  # the next edit will report it
+                self.save_settings()  # so that retraining on the whole workspace finds the slide
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -67,12 +77,15 @@ class SlideWork:
             "classes": list(self.corrections.classes),
             "method": self.method,
             "model": self.model,
+            "searched": {method: region.wkb_hex for method, region in self.searched.items()},
             "thresholds": dict(self._thresholds),
         }
 
     def save_settings(self) -> None:
+        """Also waits for any tiles to reach the disk."""
         if self._saved and not self.problem:
             self._saved.save_edit(Edit(), self._settings())
+            self._saved.raise_failure()
 
     @property
     def is_empty(self) -> bool:
@@ -91,6 +104,7 @@ class SlideWork:
     def set_mpp(self, mpp: float) -> None:
         """Corrections stay. Detections made at another pixel size are no longer shown."""
         self.slide, self._typed_mpp, self._table = self.slide.with_mpp(mpp), mpp, None
+        self.method = next((m for m, run in reversed(self.runs.items()) if run.mpp == mpp), None)
         self.save_settings()
 
     def show_run(self, method: str | None) -> None:
@@ -101,8 +115,7 @@ class SlideWork:
             return
         self.method = method
         for name in run.card.classes:
-            if name not in self.corrections.classes:
-                self.corrections.classes.append(name)
+            self.label(name)
         self.table.show(run, self._thresholds.get(method or "", run.card.threshold))
 
     def show_model(self, fingerprint: str) -> bool:
@@ -120,9 +133,10 @@ class SlideWork:
         if self.method:
             self._thresholds[self.method] = threshold
 
-    def begin_run(self, method: str, empty: Detections) -> None:
-        """Show the results of ``method``, which the coming tiles add to."""
+    def begin_run(self, method: str, empty: Detections, region: BaseGeometry) -> None:
+        """Show the results of ``method``, to which tiles from ``region`` are about to be added."""
         self.runs[method] = self.runs.pop(method, empty)
+        self.searched[method] = region | self.searched.get(method, region)
         if method != self.method:
             self.show_run(method)
         for old in list(self.runs)[:-_RUNS_KEPT]:
@@ -132,6 +146,7 @@ class SlideWork:
         if self.runs.pop(method, None) and self._saved and not self.problem:
             self._saved.forget_run(method)
         self._thresholds.pop(method, None)
+        self.searched.pop(method, None)
         if method == self.method:
             self.show_run(None)
 
@@ -158,9 +173,8 @@ class SlideWork:
         name, classes = name.strip(), self.corrections.classes
         if not name:
             return NO_CLASS
-        for label, known in enumerate(classes):
-            if known.casefold() == name.casefold():
-                return label
+        if (known := find_class(classes, name)) != NO_CLASS:
+            return known
         if len(classes) >= MAX_CLASSES:
             raise HistonucleiError(f"A slide can have at most {MAX_CLASSES} classes.")
         classes.append(name)

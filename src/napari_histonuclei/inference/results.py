@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..models.card import ModelCard
 from ..models.detector import Candidates
-from .grid import Bounds, by_cell, grid_bounds
+from .grid import Bounds, by_cell
 from .regions import covers
 from .tiles import Tile
 
@@ -142,11 +141,6 @@ class Detections:
         )
         keys = itertools.product(range(left, right + 1), range(top, bottom + 1))
         return [key for key in keys if key in self.cells]
-
-    def extent(self) -> BaseGeometry | None:
-        """The cells that hold results, as one shape."""
-        boxes = [shapely.box(*grid_bounds(key, self.tile_size * self.scale)) for key in self.cells]
-        return shapely.coverage_union_all(boxes) if boxes else None
 
     def searched(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which (N, 2) level-0 positions lie in the tissue that was searched."""

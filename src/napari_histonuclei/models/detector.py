@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +14,12 @@ from .card import ModelCard
 #: Candidates are kept down to this score, so that a threshold can move without a new run.
 LOWEST_SCORE = 0.1
 NO_CLASS = -1
+
+
+def find_class(classes: Sequence[str], name: str) -> int:
+    """The label of a class in any letter case, or NO_CLASS."""
+    folded = [known.casefold() for known in classes]
+    return folded.index(name.casefold()) if name.casefold() in folded else NO_CLASS
 
 
 class Candidates(NamedTuple):

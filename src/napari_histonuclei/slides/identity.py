@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from pathlib import Path
 
 from .source import Source
 
 _BLOCK, _BLOCKS = 1 << 16, 128
+_PIXELS = 70_000_000
 
 
 def file_identity(path: Path) -> str:
@@ -26,7 +28,8 @@ def pixel_identity(source: Source) -> str:
     digest = hashlib.sha256(str(source.levels[0][:2]).encode())
     level = len(source.stored_levels) - 1
     width, height = source.levels[level][:2]
-    for y in range(0, height, max(256, height // 8)):
-        for x in range(0, width, max(256, width // 8)):
-            digest.update(source.window(level, x, y, 256, 256).rgb.tobytes())
+    step = 512 * math.ceil(math.sqrt(width * height / _PIXELS))
+    for y in range(0, height, step):
+        for x in range(0, width, step):
+            digest.update(source.window(level, x, y, 512, 512).rgb.tobytes())
     return digest.hexdigest()

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import simplejpeg
 import tifffile
@@ -24,6 +25,8 @@ _RAW_ROWS = 64
 #: Tells libjpeg that the components are R, G and B, as they are in Aperio's tiles.
 _ADOBE_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 _NOT_THE_SLIDE = ("label", "macro", "overview", "thumbnail")
+#: None, LZW, Deflate, PackBits and Zstandard. Image codecs convert to RGB themselves.
+_KEEPS_YCBCR = (1, 5, 8, 32946, 32773, 50000)
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
 
 
@@ -70,6 +73,10 @@ class _StoredLevel:
                 assert decoded is not None
                 parts.append(decoded[0])
         samples = parts[0] if len(parts) == 1 else np.dstack(parts)
+        if self.key.extrasamples == (tifffile.EXTRASAMPLE.UNSPECIFIED,):
+            samples = samples[..., :3]  # padding, not alpha
+        if self.key.photometric == _PHOTOMETRIC.YCBCR and self.key.compression in _KEEPS_YCBCR:
+            return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
         if self.key.photometric == _PHOTOMETRIC.PALETTE and self.key.colormap is not None:
             palette = self.key.colormap.T
             return np.asarray(palette >> (8 if palette.max() > 255 else 0), np.uint8)[

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..errors import HistonucleiError
 from ..inference.regions import covers
 from ..models.architecture import FLARE, HEAT_STRIDE
-from ..models.detector import NO_CLASS
+from ..models.detector import NO_CLASS, find_class
 from ..models.fitting import Batch
 from ..stains.density import optical_density
 from .augment import random_view, vary_optics, vary_stains
@@ -77,9 +77,7 @@ def load_example(image: LabelledImage, mpp: float, classes: Sequence[str]) -> Ex
         for status, reach in ((NUCLEUS, _NUCLEUS_REACH), (NOT_NUCLEUS, _NOT_NUCLEUS_REACH)):
             for centre in np.rint(xy[image.status == status]).astype(int).tolist():
                 cv2.circle(known, centre, round(reach / mpp), 1, -1)
-    label = np.array(
-        [classes.index(c) if c in classes else NO_CLASS for c in image.classes], np.int16
-    )
+    label = np.array([find_class(classes, name) for name in image.classes], np.int16)
     label[image.status != NUCLEUS] = NO_CLASS
     present = image.status != NOT_NUCLEUS
     rgb = slide.read(0, 0, width, height, scale=scale).rgb

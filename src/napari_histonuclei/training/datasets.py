@@ -146,7 +146,8 @@ def write_dataset(images: Sequence[LabelledImage], folder: Path) -> None:
 
 def class_names(images: Sequence[LabelledImage]) -> tuple[str, ...]:
     named = {str(name) for image in images for name in image.classes[image.status == NUCLEUS]}
-    return tuple(sorted(named - {""}))
+    spellings = {name.casefold(): name for name in sorted(named - {""})}
+    return tuple(spellings[folded] for folded in sorted(spellings))
 
 
 def select_split(images: Sequence[LabelledImage], split: str) -> list[LabelledImage]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inference.detection import DetectionJob
-from ..models.detector import LOWEST_SCORE, Candidates, Detector
+from ..models.detector import LOWEST_SCORE, NO_CLASS, Candidates, Detector, find_class
 from ..slides.tissue import TissueMask
 from ..stains.vectors import H_AND_E
 from .datasets import NOT_NUCLEUS, LabelledImage, class_names
@@ -59,7 +59,9 @@ def score(
         detected, true = found.score >= threshold, image.status != NOT_NUCLEUS
         if only:
             detected &= found.label == only[0]
-            true &= image.classes == only[1]
+            true &= np.array(
+                [name.casefold() == only[1].casefold() for name in image.classes], bool
+            )
         if image.checked is None or image.checked.area:
             total += score_points(found.xy[detected], image.xy[true], mpp=mpp, within=image.checked)
     return total
@@ -73,7 +75,7 @@ def class_scores(
     return {
         name: score(predictions, threshold, (label, name))
         for label, name in enumerate(classes)
-        if name in named
+        if find_class(named, name) != NO_CLASS
     }
 
 

@@ -12,12 +12,14 @@ from shapely.geometry.base import BaseGeometry
 
 from ..annotations.corrections import Corrections
 from ..annotations.marks import Kind, positions
+from ..annotations.nuclei import NucleusTable
 from ..annotations.saved_work import SavedWork
 from ..annotations.workspace import Workspace
 from ..errors import HistonucleiError
 from ..inference.grid import Key, by_cell, grid_bounds, grid_keys, grown
 from ..inference.regions import covers, pixel_box
 from ..slides.slide import Slide, open_slide
+from ..slides.tissue import TissueMask
 from .datasets import NOT_NUCLEUS, NUCLEUS, UNCONFIRMED, LabelledImage
 
 FIELD_UM = 128.0
@@ -42,6 +44,21 @@ def _field(slide: Slide, key: Key) -> BaseGeometry:
     return shapely.box(*grid_bounds(key, field_side(slide))) & pixel_box(
         0, 0, slide.width, slide.height
     )
+
+
+def is_ready_to_check(table: NucleusTable, field: BaseGeometry, tissue: TissueMask) -> bool:
+    """False if part of the field's tissue was never searched, unless a person is marking that
+    part by hand. Checking it would declare the nuclei there to be background.
+    """
+    if table.detections and table.detections.card.kind == "imported":
+        return True
+    left, top, right, bottom = field.bounds
+    xy = np.mgrid[left:right:26j, top:bottom:26j][:, 1:-1, 1:-1].reshape(2, -1).T
+    if (tissue.contains(xy) & ~table.searched(xy)).mean() < 0.02:
+        return True
+    nuclei = table.in_region(field)
+    placed = positions(nuclei[nuclei["kind"] == Kind.PLACED])
+    return bool((tissue.contains(placed) & ~table.searched(placed)).any())
 
 
 def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[LabelledImage]:

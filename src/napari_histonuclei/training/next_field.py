@@ -13,21 +13,25 @@ from ..annotations.edits import is_checked
 from ..annotations.nuclei import NucleusTable
 from ..inference.grid import grid_keys, grown
 from ..slides.slide import Slide
-from .fields import field_at, field_side
+from ..slides.tissue import TissueMask, find_tissue
+from .fields import field_at, field_side, is_ready_to_check
 
 #: A candidate is in doubt when its score is about this close to the threshold.
 _DOUBT = 0.1
 
 
 def next_field(
-    slide: Slide, table: NucleusTable, skip: Sequence[BaseGeometry] = ()
+    slide: Slide,
+    table: NucleusTable,
+    skip: Sequence[BaseGeometry] = (),
+    tissue: TissueMask | None = None,
 ) -> BaseGeometry | None:
     """The unchecked field with the most doubtful candidates, favouring those that look unlike
     every checked field. None if no searched field is left.
     """
     if table.detections is None:
         return None
-    side = field_side(slide)
+    side, tissue = field_side(slide), tissue or find_tissue(slide)
     rows, columns = slide.shape_at(side)
     xy, score, _ = table.detections.select(0)
     column, row = ((xy + 0.5) // side).astype(int).T
@@ -62,7 +66,11 @@ def next_field(
         worth = worth * np.minimum(0.2 + unlikeness, 3)
     for index in searched[np.argsort(-worth)]:
         field = field_at(slide, (index % columns + 0.5) * side, (index // columns + 0.5) * side)
-        if field not in skip and not is_checked(table, field):
+        if (
+            field not in skip
+            and not is_checked(table, field)
+            and is_ready_to_check(table, field, tissue)
+        ):
             return field
     return None
 

@@ -15,7 +15,7 @@ from ..errors import HistonucleiError
 from ..inference.regions import covers
 from ..models.architecture import HEAD, heat_map_layers
 from ..models.card import Accuracy
-from ..models.detector import Detector
+from ..models.detector import NO_CLASS, Detector, find_class
 from ..models.fitting import fit_steps
 from ..models.heat_map import HeatMapDetector
 from ..models.network import HeatMapNetwork, choose_device
@@ -46,12 +46,16 @@ class Retrained:
     #: Before and after, on fields that neither model trained on, if there are enough.
     comparison: tuple[DetectionScore, DetectionScore] | None
     fields_tested: int
+    note: str = ""
 
     @property
     def no_worse(self) -> bool:
         return self.comparison is not None and self.comparison[1].f1 >= self.comparison[0].f1
 
     def describe(self) -> str:
+        return f"{self._verdict()}\n{self.note}".strip()
+
+    def _verdict(self) -> str:
         if self.comparison is None:
             return (
                 "There are too few checked fields to tell whether it is better: that takes "
@@ -127,8 +131,9 @@ def fine_tune(
 ) -> HeatMapDetector:
     """Train on all of ``images``. ``progress`` receives the step, the steps and the loss."""
     named = class_names(images)
-    if not named or set(named) & set(parent.card.classes):
-        named = tuple(dict.fromkeys(parent.card.classes + named))
+    new = tuple(name for name in named if find_class(parent.card.classes, name) == NO_CLASS)
+    if not named or new != named:  # a wholly new set of classes replaces the parent's
+        named = parent.card.classes + new
     classes = learnable(named)
     examples = [load_example(image, parent.card.mpp, classes) for image in images]
     examples = [e for e in examples if e.known is None or e.known.any()]
@@ -190,8 +195,10 @@ def retrain(parent: Detector, images: Sequence[LabelledImage], **options: Any) -
         raise HistonucleiError(f"{parent.card.name} has no weights to retrain. Start from cnn.")
     tests = keep_back(images, parent.card.seen_fields)
     detector = fine_tune(parent, [image for image in images if image not in tests], **options)
+    lone_class = class_names(images) and not detector.card.classes
+    note = "It learned no classes: that takes points of at least two." if lone_class else ""
     if not tests:
-        return Retrained(detector, None, 0)
+        return Retrained(detector, None, 0, note)
     before, after = (score(predict(d, tests), d.card.threshold) for d in (parent, detector))
     fields = sum(image.checked is None or image.checked.area > 0 for image in tests)
     method = (
@@ -199,4 +206,4 @@ def retrain(parent: Detector, images: Sequence[LabelledImage], **options: Any) -
         f"{MATCH_RADIUS_UM:g} µm)"
     )
     accuracy = Accuracy(method=method, figures=after.figures() | {"parent's F1": before.f1})
-    return Retrained(detector.with_card(accuracy=(accuracy,)), (before, after), fields)
+    return Retrained(detector.with_card(accuracy=(accuracy,)), (before, after), fields, note)

@@ -19,7 +19,6 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
-from superqt import QCollapsible
 
 
 class Text(QLabel):
@@ -106,22 +105,24 @@ def column(*parts: QWidget) -> QVBoxLayout:
     return layout
 
 
-def folded(title: str, *parts: QWidget) -> QCollapsible:
-    # The arrows are text, so that they take the theme's colour.
-    section = QCollapsible(f"▸ {title}", expandedIcon=" ", collapsedIcon=" ")
-    section.setDuration(0)
-    if layout := section.layout():
-        layout.setContentsMargins(0, 0, 0, 0)
-    for part in parts:
-        section.addWidget(part)
+class Folded(QWidget):
+    """A section that starts folded. superqt's can squash its contents inside a scrolling panel."""
 
-    def on_toggled(unfolded: bool) -> None:
-        section.setText(f"{'▾' if unfolded else '▸'} {title}")
-        if unfolded:  # its own limit on height is set once, and would cut off text that grows
-            section.content().setMaximumHeight(1 << 20)
+    def __init__(self, title: str, *parts: QWidget) -> None:
+        super().__init__()
+        self._title = title
+        self.header = QPushButton()
+        self.header.setCheckable(True)
+        self.header.setStyleSheet("text-align: left")
+        self.header.toggled.connect(self._on_toggled)
+        self._content = QWidget()
+        self._content.setLayout(column(*parts))
+        self.setLayout(column(self.header, self._content))
+        self._on_toggled(False)
 
-    section.toggled.connect(on_toggled)
-    return section
+    def _on_toggled(self, unfolded: bool) -> None:
+        self.header.setText(f"{'▾' if unfolded else '▸'} {self._title}")
+        self._content.setVisible(unfolded)
 
 
 def ask_open(parent: QWidget, title: str, kinds: str) -> Path | None:

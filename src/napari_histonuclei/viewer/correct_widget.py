@@ -13,9 +13,10 @@ from shapely.geometry.base import BaseGeometry
 from ..annotations import edits
 from ..annotations.marks import Kind
 from ..errors import HistonucleiError
-from ..training.fields import field_at, field_side
+from ..slides.tissue import find_tissue
+from ..training.fields import field_at, field_side, is_ready_to_check
 from ..training.next_field import next_field
-from .controls import Choice, Text, button, folded, heading, row
+from .controls import Choice, Folded, Text, button, heading, row
 from .counts_panel import CountsPanel
 from .exchange_panel import ExchangePanel
 from .field_frames import draw_fields
@@ -84,7 +85,7 @@ class CorrectWidget(SlideWidget):
             heading("3. Retrain"),
             self.retraining,
             self.counts,
-            folded("Import, export and workspace", self.exchange),
+            Folded("Import, export and workspace", self.exchange),
         )
 
     def watch(self, session: Session) -> None:
@@ -212,26 +213,28 @@ class CorrectWidget(SlideWidget):
         if edits.is_checked(table, field):
             session.nuclei.editing.change(partial(edits.uncheck, table, field))
             return
-        searched = table.detections.areas_mm2(field)[0] if table.detections else 0
-        if not searched and not len(table.in_region(field)):
+        if not is_ready_to_check(
+            table, field, session.painted_tissue() or find_tissue(session.slide)
+        ):
             raise HistonucleiError(
-                "Nothing has been detected or placed in this field. Run Detect first."
+                "Not all of this field has been searched. Run Detect on it first."
             )
         session.nuclei.editing.change(partial(edits.check, table, field))
 
     def _next_field(self, session: Session) -> None:
         slide, table, offered = session.slide, session.work.table, session.offered_fields
+        tissue = session.painted_tissue()
 
         def choose(_: object) -> BaseGeometry | None:
-            if field := next_field(slide, table, offered):
+            if field := next_field(slide, table, offered, tissue):
                 return field
             offered.clear()  # fields that were passed over come round again
-            return next_field(slide, table)
+            return next_field(slide, table, (), tissue)
 
         def go(field: BaseGeometry | None) -> None:
             if field is None:
                 raise HistonucleiError(
-                    "No searched field is left to check. Run Detect on more of the slide."
+                    "No fully searched field is left to check. Run Detect on more of the slide."
                 )
             offered.append(field)
             self.viewer.layers.selection.active = session.nuclei.show()

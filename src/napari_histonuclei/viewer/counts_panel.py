@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableW
 
 from ..annotations.class_counts import class_counts
 from ..annotations.export import write_csv
-from .controls import ask_save, button, column, folded
+from .controls import Folded, ask_save, button, column
 from .jobs import JobPanel
 from .session import Session
 
@@ -42,14 +42,16 @@ class CountsPanel(QWidget):
         self.table.setFixedHeight(190)
         self.jobs = JobPanel()
         self.export_button = button("Export counts…", owner.action(self._export))
-        self.section = folded(
+        self.section = Folded(
             "Counts by class and region", self.table, self.jobs, self.export_button
         )
         self.setLayout(column(self.section))
         self._counted: object = None
         self._timer = QTimer(self, interval=400)
         self._timer.timeout.connect(self._follow)
-        self.section.toggled.connect(lambda on: self._timer.start() if on else self._timer.stop())
+        self.section.header.toggled.connect(
+            lambda on: self._timer.start() if on else self._timer.stop()
+        )
 
     def invalidate(self) -> None:
         self._counted = None

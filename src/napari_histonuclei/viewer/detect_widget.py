@@ -21,7 +21,7 @@ from ..models.catalogue import load_model
 from ..models.detector import LOWEST_SCORE
 from ..models.log import LARGEST_UM, SMALLEST_UM, LogDetector
 from ..stains.vectors import H_AND_E
-from .controls import Choice, Text, ask_save, button, folded, main_button, row, slider
+from .controls import Choice, Folded, Text, ask_save, button, main_button, row, slider
 from .counts_panel import CountsPanel
 from .detection_run import DetectionRun
 from .model_chooser import ModelChooser
@@ -73,9 +73,9 @@ class DetectWidget(SlideWidget):
             row("More", self.threshold, "Fewer"),
             self.export_button,
             self.counts,
-            folded("Tissue", self.tissue),
-            folded("About this detector", self.models.card_text, self.models.files),
-            folded(
+            Folded("Tissue", self.tissue),
+            Folded("About this detector", self.models.card_text, self.models.files),
+            Folded(
                 "Advanced",
                 *self._log_options,
                 row("Threads", self.workers),
@@ -151,8 +151,7 @@ class DetectWidget(SlideWidget):
         )
 
     def _redetect(self, session: Session) -> None:
-        earlier = session.work.table.detections
-        self._search(session, earlier.extent() if earlier else None)
+        self._search(session, session.work.searched.get(session.work.method or ""))
 
     def _search(self, session: Session, region: BaseGeometry | None) -> None:
         is_log = self.models.model == "log"

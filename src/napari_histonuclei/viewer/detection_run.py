@@ -54,7 +54,9 @@ class DetectionRun:
         session = self._session
         if self.detection is None:
             self.detection = items.pop(0)
-            self._work.begin_run(self.detection.method, self.detection.empty_results())
+            self._work.begin_run(
+                self.detection.method, self.detection.empty_results(), self.detection.region
+            )
         detection = self.detection
         self._view = session.view()
         if not items:
@@ -78,3 +80,4 @@ class DetectionRun:
         self._work.clear_tiles(detection.method, skipped, detection.region)
         self._session.nuclei.update()
         self._session.changed.emit()
+        self._work.save_settings()

@@ -13,6 +13,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ..annotations.marks import NO_POINTS, Kind, places
+from ..annotations.nuclei import who
 from ..inference.grid import Bounds, grown
 from .point_editing import PointEditing
 
@@ -138,9 +139,7 @@ class NucleiView(QObject):
             {
                 "score": points["score"].astype(float).round(4),
                 "class": pd.Categorical.from_codes(points["label"] + 1, pd.Index(names)),
-                "source": pd.Categorical.from_codes(
-                    (points["kind"] == Kind.PLACED) * 1, pd.Index(["model", "person"])
-                ),
+                "source": who(points["kind"] == Kind.PLACED),
             }
         )
 

@@ -81,11 +81,11 @@ def look_at(viewer: Any, layer: Any, shape: BaseGeometry, least_side: float) -> 
     viewer.scene.camera.zoom = min(viewer.canvas.size) / (1.2 * side)
 
 
-def drawn_regions(viewer: Any, layer: Any) -> dict[str, BaseGeometry]:
+def drawn_regions(viewer: Any, layer: Any, among: list[Any]) -> dict[str, BaseGeometry]:
     """Every shape with an area in the visible Shapes layers, by name, in ``layer``'s pixels."""
     to_pixels = np.linalg.inv(_world_matrix(viewer, layer))
     regions: dict[str, BaseGeometry] = {}
-    for shapes in viewer.layers:
+    for shapes in among:
         if not isinstance(shapes, Shapes) or not shapes.visible:
             continue
         matrix = to_pixels @ _world_matrix(viewer, shapes)

@@ -40,13 +40,23 @@ def _slide_of(layer: Any) -> Slide:
     if not layer.rgb:
         slide.source.unsuitable = slide.source.unsuitable or "its layer is not shown as RGB"
     slide.name = layer.name
-    size = declared_pixel_size(layer_mpp(layer), None, "µm", "the layer's scale")
-    if size is None and layer.source.path:
-        with suppress(HistonucleiError, OSError):  # only the other reader knows this format
+    if layer.rgb and layer.source.path:
+        # The file that another reader opened has the same saved work as when we open it.
+        with suppress(HistonucleiError, OSError):  # unless only that reader knows the format
             file = open_slide(layer.source.path)
-            if (file.width, file.height) == (slide.width, slide.height):
-                size, slide.bounds_origin = file.pixel_size, file.bounds_origin
+            slide = file if _same_picture(file, slide) else slide
+    size = declared_pixel_size(layer_mpp(layer), None, "µm", "the layer's scale")
     return slide.with_pixel_size(size) if size else slide
+
+
+def _same_picture(a: Slide, b: Slide) -> bool:
+    if (a.width, a.height) != (b.width, b.height):
+        return False
+    windows = [
+        (0, a.width * i // 5, a.height * j // 5, 32, 32) for i, j in enumerate((2, 4, 1, 3), 1)
+    ]
+    first, second = (np.array([s.source.window(*w).rgb for w in windows], int) for s in (a, b))
+    return bool(np.abs(first - second).mean() < 2)
 
 
 def session_for(viewer: Any, layer: Any) -> Session:
@@ -155,7 +165,12 @@ class Session(QObject):
         return view_shape(self.viewer, self.image)
 
     def regions(self) -> dict[str, BaseGeometry]:
-        return drawn_regions(self.viewer, self.image)
+        ours = [
+            layer
+            for layer in self.viewer.layers
+            if (layer.metadata.get(SESSION_KEY) or self) is self
+        ]
+        return drawn_regions(self.viewer, self.image, ours)
 
     def drawn_area(self) -> BaseGeometry:
         if not (regions := self.regions()):
@@ -261,6 +276,8 @@ class Session(QObject):
     def _remove_results(self) -> None:
         for role in set(self._layers) - {"regions"}:
             self.remove(role)
+        if (regions := self.layer("regions")) is not None:
+            regions.metadata.clear()  # what the user drew stays, as an ordinary layer
 
     def __deepcopy__(self, memo: dict[int, Any]) -> None:
         return None  # a duplicated layer is an ordinary one

@@ -123,8 +123,10 @@ class SlidePicker(QWidget):
 
     def _set_mpp(self, mpp: float) -> None:
         if self.session:
-            with self.jobs.reporting():
-                self.session.set_mpp(mpp)
+            # The box rounds the present value, and setting that again is no change.
+            if round(self.session.slide.mpp or 0, self.mpp_box.decimals()) != mpp:
+                with self.jobs.reporting():
+                    self.session.set_mpp(mpp)
             self._ask.hide()
 
     def require(self, *, mpp: bool = True) -> Session:

@@ -18,7 +18,7 @@ from ..inference.stain_fit import sample_tissue
 from ..stains.deconvolution import normalise
 from ..stains.macenko import fit_macenko, fit_strengths
 from ..stains.vectors import PRESETS, Stains
-from .controls import Choice, Text, ask_open, ask_save, button, folded, main_button, row
+from .controls import Choice, Folded, Text, ask_open, ask_save, button, main_button, row
 from .plots import DensityPlot, stain_colour
 from .reader import pyramid_data
 from .session import Session
@@ -60,7 +60,7 @@ class StainsWidget(SlideWidget):
             self._shown_row,
             self.origin_text,
             self.plot,
-            folded(
+            Folded(
                 "Stain vectors",
                 Text("How much red, green and blue each stain absorbs."),
                 self._names[0],

@@ -5,15 +5,18 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...errors import HistonucleiError
 from ...inference.grid import by_cell
-from ...inference.regions import pixel_box
+from ...inference.regions import covers, pixel_box
 from ...inference.results import Detections, TileResult
 from ...inference.tiles import TILE_SIZE, Tile
 from ...models.card import ModelCard
 from ...models.detector import LOWEST_SCORE, Candidates
 from .. import edits
+from ..marks import Kind, make_points
+from ..nuclei import nearer_than
 from ..work import SlideWork
 from .reading import Annotations
 
@@ -29,32 +32,45 @@ def adopt(work: SlideWork, annotations: Annotations, name: str, *, complete: boo
     points, slide = annotations.points, work.slide
     codes, names = pd.factorize(points["class"])
     labels = np.array([work.label(str(name)) for name in names], np.int16)[codes]
-    xy, by_model = points[["x", "y"]].to_numpy(), (points["source"] == "model").to_numpy()
+    xy, scores = points[["x", "y"]].to_numpy(), points["score"].to_numpy(np.float32)
     whole = pixel_box(0, 0, slide.width, slide.height)
-    if by_model.any() or complete:
-        card = ModelCard(
-            name=name,
-            kind="imported",
-            mpp=0.5,
-            threshold=LOWEST_SCORE,
-            classes=tuple(work.corrections.classes),
-        )
-        run = Detections(card, slide.require_mpp(), TILE_SIZE)
-        scores = points["score"].fillna(1).clip(LOWEST_SCORE, 1).to_numpy(np.float32)
-        found = Candidates(xy, scores, labels).select(by_model)
-        nothing_searched = np.zeros((2, 0, 0), bool)
-        tiles = [
-            TileResult(Tile(*key, 0, 0, 0, 0), found.select(group), nothing_searched)
-            for key, group in by_cell(found.xy[:, 0], found.xy[:, 1], TILE_SIZE * run.scale)
-        ]
-        method = f"imported {name}"
-        work.forget_run(method)
-        work.begin_run(method, run)
-        work.add_tiles(method, tiles, whole)
-    if not by_model.all():
-        # The file's own model points are other nuclei, however close they lie.
-        place = edits.add if by_model.any() else edits.adopt
-        work.apply(place(work.table, xy[~by_model], labels[~by_model]))
-    if complete:
-        area = shapely.union_all([shape for _, shape in annotations.regions] or [whole])
-        work.apply(edits.check(work.table, area))
+    area = (
+        shapely.union_all([shape for _, shape in annotations.regions] or [whole])
+        if complete
+        else None
+    )
+    kinds = np.select(
+        [
+            (points["source"] == "person").to_numpy(),
+            (points["class_source"] == "person").to_numpy(),
+            covers(area, *xy.T) if area else np.zeros(len(xy), bool),
+        ],
+        [Kind.PLACED, Kind.CLASSIFIED, Kind.CONFIRMED],
+        Kind.DETECTED,
+    )
+    rows = make_points(xy, kinds, scores, labels)
+    detected = kinds == Kind.DETECTED
+    if area or not detected.all():
+        # The file's own detections are other nuclei, however close they lie to its marks.
+        beside = detected & nearer_than(rows, rows[~detected], work.table.reach)
+        rows["kind"][beside] = Kind.KEPT
+        work.apply(edits.adopt(work.table, rows[~detected | beside], area))
+    if detected.any():
+        found = Candidates(xy, np.nan_to_num(scores, nan=1).clip(LOWEST_SCORE, 1), labels)
+        _show_as_run(work, found.select(detected), name, whole)
+
+
+def _show_as_run(work: SlideWork, found: Candidates, name: str, whole: BaseGeometry) -> None:
+    classes = tuple(work.corrections.classes)
+    card = ModelCard(name=name, kind="imported", mpp=0.5, threshold=LOWEST_SCORE, classes=classes)
+    run = Detections(card, work.table.mpp, TILE_SIZE)
+    nothing_searched = np.zeros((2, 0, 0), bool)
+    tiles = [
+        TileResult(Tile(*key, 0, 0, 0, 0), found.select(group), nothing_searched)
+        for key, group in by_cell(found.xy[:, 0], found.xy[:, 1], TILE_SIZE * run.scale)
+    ]
+    method = f"imported {name}"
+    work.forget_run(method)
+    work.begin_run(method, run, whole)
+    work.add_tiles(method, tiles, whole)
+    work.save_settings()

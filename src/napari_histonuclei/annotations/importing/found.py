@@ -32,12 +32,17 @@ class Outline(NamedTuple):
 
 
 def point_rows(
-    x: ArrayLike, y: ArrayLike, name: Any = "", score: Any = np.nan, by_model: Any = False
+    x: ArrayLike,
+    y: ArrayLike,
+    name: Any = "",
+    score: Any = np.nan,
+    by_model: Any = False,
+    classified: Any = False,
 ) -> pd.DataFrame:
+    """``classified`` is true where a person chose the class of a model's point."""
     columns = {"x": np.asarray(x, float), "y": np.asarray(y, float), "class": name, "score": score}
-    return pd.DataFrame({**columns, "by_model": by_model}).astype(
-        {"class": str, "score": float, "by_model": bool}
-    )
+    table = pd.DataFrame({**columns, "by_model": by_model, "classified": classified})
+    return table.astype({"class": str, "score": float, "by_model": bool, "classified": bool})
 
 
 @dataclass
@@ -45,5 +50,7 @@ class Found:
     origin: Origin
     points: pd.DataFrame = field(default_factory=lambda: point_rows([], []))
     outlines: list[Outline] = field(default_factory=list)
+    #: For each point, the slide that it belongs to, if the file has several.
+    images: list[str] = field(default_factory=list)
     in_microns: bool = False
     notes: list[str] = field(default_factory=list)

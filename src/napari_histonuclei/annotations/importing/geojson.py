@@ -66,7 +66,8 @@ def read_geojson(path: Path) -> Found:
     for feature in _features(json.loads(path.read_bytes())):
         properties = feature.get("properties") or {}
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-        source = (properties.get("metadata") or {}).get("source")
+        metadata = properties.get("metadata") or {}
+        source, classified = metadata.get("source"), metadata.get("class_source") == "person"
         detected = kind in _DETECTED or "nucleusGeometry" in feature
         name, score = _class_name(properties), _score(properties)
         geometry = feature.get("nucleusGeometry") or feature.get("geometry")
@@ -76,7 +77,9 @@ def read_geojson(path: Path) -> Found:
                     part["coordinates"] if part["type"] == "MultiPoint" else [part["coordinates"]]
                 )
                 by_model = detected and source != "person"
-                rows += [(float(xy[0]), float(xy[1]), name, score, by_model) for xy in many]
+                rows += [
+                    (float(xy[0]), float(xy[1]), name, score, by_model, classified) for xy in many
+                ]
             elif part["type"] in ("Polygon", "MultiPolygon"):
                 title = str(properties.get("name") or "")
                 found.outlines.append(Outline(_area(part), name, detected, score, title))

@@ -14,6 +14,7 @@ from shapely.geometry.base import BaseGeometry
 from ...errors import HistonucleiError
 from ...inference.regions import pixel_box
 from ...slides.slide import Slide
+from ..nuclei import who
 from ..tables import MAX_FILE_BYTES
 from .found import Found, Origin, Outline, point_rows
 from .geojson import read_geojson
@@ -25,7 +26,7 @@ LARGEST_NUCLEUS_UM2 = 2000.0
 
 
 class Annotations(NamedTuple):
-    """In level-0 pixels. ``points`` has x, y, class, score and source."""
+    """In level-0 pixels. ``points`` has x, y, class, score, source and class_source."""
 
     points: pd.DataFrame
     regions: list[tuple[str, BaseGeometry]]
@@ -99,7 +100,12 @@ def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False
             placed = shapely.transform(shape, lambda xy: xy * scale + shift)
             regions.append((outline.title or outline.name, placed))
     points = found.points
+    if found.images:
+        points = points[[image.lower().startswith(slide.name.lower()) for image in found.images]]
+        if points.empty:
+            raise HistonucleiError(f"{path.name} lists several images, and none is {slide.name}.")
     if centres:
+        found.notes.append(f"Outlines that became nuclei: {len(centres):,}.")
         points = pd.concat([points, point_rows(*map(list, zip(*centres, strict=True)))])
     xy = (points[["x", "y"]].to_numpy() * scale + shift).round(2)
     if not np.isfinite(xy).all():
@@ -123,5 +129,13 @@ def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False
                 "Is the file for another slide, or in other units?"
             )
     x, y = xy.clip(-0.5, last).T
-    table = points.assign(x=x, y=y, source=np.where(points["by_model"], "model", "person"))
-    return Annotations(table[on_slide].drop(columns="by_model").reset_index(drop=True), kept, notes)
+    by_person = ~points["by_model"].to_numpy()
+    table = points.assign(
+        x=x,
+        y=y,
+        source=who(by_person),
+        class_source=who(by_person | points["classified"].to_numpy()),
+    )
+    return Annotations(
+        table[on_slide].drop(columns=["by_model", "classified"]).reset_index(drop=True), kept, notes
+    )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ...errors import HistonucleiError
 from ..outlines import napari_outline
-from ..tables import Table, read_table
+from ..tables import Table, column_name, read_table
 from .found import Found, Origin, Outline, point_rows
 
 #: Pairs of columns in order of preference, with their origin and whether they are in µm.
@@ -41,7 +41,7 @@ def _coordinate_columns(names: Collection[str]) -> tuple[str, str] | None:
 
 def read_points_table(path: Path) -> Found:
     if path.suffix.lower() == ".parquet":
-        cells = pd.read_parquet(path).astype(str).fillna("").rename(columns=str.lower)
+        cells = pd.read_parquet(path).astype(str).fillna("").rename(columns=column_name)
         table = Table(path.name, cells, ",")
     else:
         table = read_table(path, lambda names: bool(_coordinate_columns(names)), "columns x and y")
@@ -69,14 +69,43 @@ def read_points_table(path: Path) -> Found:
     if "source" in names:
         source = pd.Series(table.text("source"), dtype=str).str.lower().to_numpy()
         by_model = (source == "model") | (by_model & (source != "person"))
-    classes = table.text("classification" if "classification" in names else "class")
-    points = point_rows(x, y, classes, score, by_model)
-    if columns[0].startswith("centroid") and "object type" in names:
-        points = points[~pd.Series(table.text("object type")).isin(["Annotation", "TMA core"])]
+    points = point_rows(
+        x, y, _classes(table), score, by_model, np.array(table.text("class source")) == "person"
+    )
+    if columns[0].startswith("centroid"):
+        points = points[~_annotation_rows(table)]
     found.points = points.dropna(subset=["x", "y"])
+    if len(set(images := table.text("image")) - {""}) > 1:
+        found.images = [images[row] for row in found.points.index]
     if missing := len(points) - len(found.points):
         found.notes.append(f"Rows without a position were left out: {missing:,}.")
     return found
+
+
+def _classes(table: Table) -> list[str]:
+    if len(set(counters := table.text("counter"))) > 1:
+        return [f"Counter {number}" for number in counters]
+    for column in ("classification", "class"):
+        if column in table:
+            return table.text(column)
+    # Elsewhere "label" may number the objects, or hold Fiji's name for the image.
+    labels = table.text("label")
+    are_names = not _FIJI_COLUMNS & set(table.cells.columns) and not any(
+        map(str.isdigit, set(labels))
+    )
+    return labels if are_names else [""] * len(table)
+
+
+def _annotation_rows(table: Table) -> np.ndarray:
+    """QuPath lists the regions that hold the cells in the same table."""
+    kinds, names, counts = (
+        np.array(table.text(c), str) for c in ("object type", "name", "num detections")
+    )
+    return (
+        np.isin(kinds, ["Annotation", "TMA core"])
+        | (names == "PathAnnotationObject")
+        | (counts != "")
+    )
 
 
 def _napari_shapes(table: Table, xy: np.ndarray) -> list[Outline]:
