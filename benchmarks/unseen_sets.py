@@ -4,6 +4,7 @@ Trains a short model without each training set in turn, and scores the set that 
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from napari_histonuclei.training.detector import train_detector
 from napari_histonuclei.training.evaluation import predict, score
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from train_cnn import training_images
+from train_cnn import SETS, training_images
 
 STEPS = 3000
 OFFSETS = (-0.12, -0.08, -0.04, 0, 0.04)

@@ -1,19 +1,17 @@
 """Train the bundled ``cnn`` detector: python scripts/train_cnn.py NUCLEI_FOLDER OUTPUT_FILE
 
 NUCLEI_FOLDER holds the four public sets below, laid out as docs/training.md describes.
-It takes about 80 minutes on one core.
+It takes about an hour on one core.
 """
 
 import argparse
 from pathlib import Path
 
 from napari_histonuclei.training.datasets import (
-    hold_out_patients,
     read_dataset,
     without_test_patients,
 )
-from napari_histonuclei.training.detector import calibrate, train_detector
-from napari_histonuclei.training.distillation import distil
+from napari_histonuclei.training.detector import train_detector
 
 SETS = {
     "nuinsseg": ("Mahbod et al., 2024", "CC BY 4.0"),
@@ -50,11 +48,13 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
-    training, held_out = hold_out_patients(training_images(options.folder), 0.1)
     detector = train_detector(
-        training, name="cnn", steps=45_000, held_out=0, checkpoint=options.output, progress=report
+        training_images(options.folder),
+        name="cnn",
+        steps=45_000,
+        checkpoint=options.output,
+        progress=report,
     )
-    detector = calibrate(distil(detector, training, steps=18_000, progress=report), held_out)
     detector = detector.with_card(
         description="A small convolutional network that finds nuclei in H&E from any organ.",
         training_data=credited(detector.card),

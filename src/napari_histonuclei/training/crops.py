@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -43,8 +42,6 @@ class Example:
     label: NDArray[np.int16]
     #: 1 where the truth is known. None is everywhere.
     known: NDArray[np.uint8] | None = None
-    #: A heat map, at the image's size, that is averaged with the points' own.
-    teacher: NDArray[np.float32] | None = None
 
     def is_known(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
         if self.known is None:
@@ -151,16 +148,10 @@ class CropSampler:
         if (example.label[near] != NO_CLASS).any():
             core = target > _CLASS_CORE
             label[core] = example.label[near][peaks[:, core].argmax(axis=0)]
-
-        def cropped(plane: NDArray[Any], flags: int) -> NDArray[np.float32]:
-            warped = cv2.warpAffine(plane, view, (CROP, CROP), flags=flags).astype(np.float32)
-            return np.asarray(
-                cv2.resize(warped, (side, side), interpolation=cv2.INTER_AREA), np.float32
-            )
-
-        if example.teacher is not None:
-            target = (target + cropped(example.teacher, cv2.INTER_LINEAR)) / 2
         known = np.ones((side, side), np.float32)
         if example.known is not None:
-            known = cropped(example.known, cv2.INTER_NEAREST)
+            mask = cv2.warpAffine(example.known, view, (CROP, CROP), flags=cv2.INTER_NEAREST)
+            known[:] = cv2.resize(
+                mask.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA
+            )
         return Batch(vary_stains(rng, density, self._strength), target, known, label)
