@@ -458,6 +458,9 @@ def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path, 
     assert user.nuclei_at(third)["class"].tolist() == ["tumour"]
     assert len(user.table) == len(user.points.data) == count
 
+    user.viewer.scene.camera.zoom *= 4
+    user.key("k")
+    assert not user.session.work.corrections.fields  # most of it was out of sight
     for _ in range(4):
         user.key("k")
         user.key("n")

@@ -213,6 +213,10 @@ class CorrectWidget(SlideWidget):
         if edits.is_checked(table, field):
             session.nuclei.editing.change(partial(edits.uncheck, table, field))
             return
+        if (field & session.view()).area < 0.8 * field.area:
+            look_at(self.viewer, session.image, field, field_side(session.slide))
+            self.jobs.say("This is the whole field. If all of it is right, press K again.")
+            return
         if not is_ready_to_check(
             table, field, session.painted_tissue() or find_tissue(session.slide)
         ):

@@ -7,7 +7,7 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QTabWidget
+from qtpy.QtWidgets import QApplication, QTabWidget
 
 from ..slides.pixel_size import given_pixel_size
 from ..slides.slide import open_slide
@@ -38,6 +38,14 @@ def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
     slide = open_slide(path) if path else None
     typed = mpp is not None and given_pixel_size(mpp)
     viewer = napari.Viewer(title="HistoNuclei")
+    # napari's first window is too small for a slide between two docks.
+    screen, (_, _, width, height) = (
+        QApplication.primaryScreen().availableSize(),
+        viewer.window.geometry(),
+    )
+    viewer.window.resize(
+        max(width, min(1400, screen.width())), max(height, min(900, screen.height()))
+    )
     show_scale_bar(viewer)
     dock_widgets(viewer)
     if slide:

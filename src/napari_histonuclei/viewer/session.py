@@ -196,6 +196,8 @@ class Session(QObject):
 
     def start_drawing(self) -> None:
         shapes = self.viewer.layers.selection.active = self.shapes()
+        shapes.selected_data = set()
+        shapes.current_edge_width = self.view().length / 1200  # about three screen pixels
         shapes.visible, shapes.mode = True, "add_polygon_lasso"
 
     def show_tissue(self, tissue: TissueMask) -> None:
