@@ -17,9 +17,10 @@ _BAND_PIXELS = 8_000_000
 
 
 def choose_level(levels: tuple[Level, ...], scale: float) -> int:
-    """The coarsest level that is fine enough; of equals, the first."""
+    """Of the levels that are fine enough, the one with least to decode and then to resample."""
     usable = [i for i, level in enumerate(levels) if level.downsample[0] <= scale * _TOLERANCE]
-    return max(usable, key=lambda i: levels[i].downsample[0], default=0)
+    stored = [level.downsample[0] / level.shrink for level in levels]
+    return max(usable, key=lambda i: (stored[i], levels[i].shrink), default=0)
 
 
 def read_scaled(

@@ -28,6 +28,8 @@ class Level(NamedTuple):
     chunk_height: int
     #: Level-0 pixels per pixel, along x and y.
     downsample: tuple[float, float] = (1.0, 1.0)
+    #: How much of that comes from decoding a finer stored level at reduced size.
+    shrink: int = 1
 
 
 class PixelSize(NamedTuple):

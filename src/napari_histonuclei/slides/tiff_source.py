@@ -149,12 +149,12 @@ class TiffSource(Source):
         levels = []
         for shrink in (1, 2, 4, 8):
             for one in stored:
-                width, height, across, down, _ = one.level
+                width, height, across, down = one.level[:4]
                 x, y = measure_downsample(base.level[:2], (width, height))
                 divides = (one.across == 1 or across % shrink == 0) and down % shrink == 0
                 if shrink == 1 or (one.plain_jpeg and divides and min(width, height) >= 64):
                     size = (width // shrink, height // shrink, -(-across // shrink), down // shrink)
-                    levels.append(Level(*size, (x * shrink, y * shrink)))
+                    levels.append(Level(*size, (x * shrink, y * shrink), shrink))
                     self._decoders.append((one, shrink))
         super().__init__(
             "Aperio SVS" if file.is_svs else "OME-TIFF" if file.is_ome else "TIFF", levels

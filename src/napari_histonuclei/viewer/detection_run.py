@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -28,6 +29,14 @@ class DetectionRun:
         self.detection: DetectionJob | None = None
 
     def work(self, job: Job) -> None:
+        # A full collection of napari's objects would freeze the window for a fifth of a second.
+        gc.freeze()
+        try:
+            self._search(job)
+        finally:
+            gc.unfreeze()
+
+    def _search(self, job: Job) -> None:
         detection = self._plan()
         job.items.append(detection)
         job.progress(0, len(detection.tiles))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .session import Session
 
 #: napari's cost for an edit or a swap grows with every point in the layer.
-MOST_POINTS = 6000
+MOST_POINTS = 4000
 _PART = " (in view only)"
 _POINT_UM = 3.2
 _RIM = np.array([0.7, 0.7, 0.7, 1], np.float32)
