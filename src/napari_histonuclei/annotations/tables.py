@@ -78,7 +78,7 @@ class Table:
                 f"{self.name}, line {line}: '{cells[line][:40]}' in column '{column}' is "
                 "not a number."
             )
-        return values
+        return np.asarray(values, np.float64)
 
     def _decimal_mark(self, column: str, cells: pd.Series[str]) -> str:
         """1,234 and 1.234 can each mean two things, so other numbers in the table decide."""
