@@ -14,6 +14,7 @@ from .card import ModelCard
 #: Candidates are kept down to this score, so that a threshold can move without a new run.
 LOWEST_SCORE = 0.1
 NO_CLASS = -1
+LARGEST_TILE = 8192
 
 
 def find_class(classes: Sequence[str], name: str) -> int:
@@ -41,6 +42,8 @@ class Detector(Protocol):
     card: ModelCard
     #: Pixels of context on each side that fully determine a result; a multiple of 8.
     halo: int
+    #: The side of the largest tile that it should be given.
+    largest_tile: int
     #: Whether it needs the slide's stain vectors, or only the colour of its glass.
     uses_stain_vectors: bool
     #: Changes whenever results could.

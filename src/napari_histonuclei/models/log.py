@@ -13,7 +13,7 @@ from ..stains.deconvolution import mix
 from ..stains.vectors import H_DAB, Stains
 from .architecture import GRID
 from .card import ModelCard
-from .detector import LOWEST_SCORE, NO_CLASS, Candidates
+from .detector import LARGEST_TILE, LOWEST_SCORE, NO_CLASS, Candidates
 from .peaks import find_peaks
 
 SMALLEST_UM, LARGEST_UM = 4.5, 8.5
@@ -25,6 +25,16 @@ _STAIN_SHARE = 0.18
 _GAIN = 2.0
 
 
+def nuclear_channel(rgb: NDArray[np.uint8], stains: Stains) -> NDArray[np.float32]:
+    """The (H, W) amount of nuclear stain, which is about 1 in the slide's darkest nuclei."""
+    weights = np.array([1 / stains.strengths[0], 0, 0])
+    if stains.names == H_DAB.names:
+        # A counterstain is faint but its background clear, so it can be amplified more.
+        # Where a nuclear marker is positive, DAB hides it.
+        weights[:2] = 1.4 * weights[0], 1 / max(stains.strengths)
+    return np.maximum(mix(rgb, stains, weights), 0)
+
+
 class LogDetector:
     """Finds dark blobs with diameters around ``smallest_um`` to ``largest_um``.
 
@@ -32,6 +42,7 @@ class LogDetector:
     """
 
     uses_stain_vectors = True
+    largest_tile = LARGEST_TILE
 
     def __init__(self, smallest_um: float = SMALLEST_UM, largest_um: float = LARGEST_UM) -> None:
         if not 2 <= smallest_um <= largest_um <= 40:
@@ -55,12 +66,7 @@ class LogDetector:
         )
 
     def detect(self, rgb: NDArray[np.uint8], stains: Stains, device: str = "cpu") -> Candidates:
-        weights = np.array([1 / stains.strengths[0], 0, 0])
-        if stains.names == H_DAB.names:
-            # A counterstain is faint but its background clear, so it can be amplified more.
-            # Where a nuclear marker is positive, DAB hides it.
-            weights[:2] = 1.4 * weights[0], 1 / max(stains.strengths)
-        nuclear = np.maximum(mix(rgb, stains, weights), 0)
+        nuclear = nuclear_channel(rgb, stains)
         response = np.zeros_like(nuclear)
         for sigma, radius in zip(self._sigmas.tolist(), self._radii, strict=True):
             blurred = cv2.GaussianBlur(nuclear, (2 * radius + 1,) * 2, sigma)

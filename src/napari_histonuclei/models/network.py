@@ -1,4 +1,4 @@
-"""The heat-map network as a PyTorch module, for training and for GPUs."""
+"""The detectors' networks as PyTorch modules, for training and for GPUs."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from ..errors import HistonucleiError
 from .architecture import HEAD, INPUT, NORM_EPSILON, WEIGHT_LEVELS, Conv
+from .conv_stack import run_stack
+from .devices import choose_device
+from .log_cnn import DENSE_STAGES, window_shapes
 
 
 def _round(kernel: torch.Tensor) -> torch.Tensor:
@@ -23,6 +25,8 @@ def _round(kernel: torch.Tensor) -> torch.Tensor:
 
 class HeatMapNetwork(nn.Module):
     """Maps (N, H, W, channels) densities to (N, maps, H/2, W/2) logits."""
+
+    adam_share = 1.0
 
     def __init__(self, layers: Sequence[Conv], channels: int = 3) -> None:
         super().__init__()
@@ -73,13 +77,16 @@ class HeatMapNetwork(nn.Module):
                 ranges[f"range.{layer.name}"] = np.array(largest, np.float32)
         return functional.pixel_shuffle(self.conv[HEAD](maps[self.layers[-1].source]), 2)
 
+    def inner_weights(self) -> list[nn.Parameter]:
+        return [self.conv[layer.name].get_parameter("weight") for layer in self.layers[1:-1]]
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        """Their first four rows give the map of centres, and any others the class maps."""
+        return list(self.conv[HEAD].parameters())
+
     def export(self, typical: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
         """The arrays of a model file. ``typical`` inputs set the ranges of the 8-bit network."""
-        weights = {
-            name: tensor.detach().cpu().contiguous().numpy().copy()
-            for name, tensor in self.state_dict().items()
-            if tensor.is_floating_point()
-        }
+        weights = _arrays(self)
         with torch.inference_mode():
             frozen = copy.deepcopy(self).eval()
             frozen(torch.from_numpy(typical).to(next(self.parameters()).device), weights)
@@ -90,18 +97,47 @@ class HeatMapNetwork(nn.Module):
         self.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, strict=False)
 
 
-def choose_device(name: str) -> str:
-    """Check a device's name. ``auto`` is a GPU where there is one."""
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
+class WindowNetwork(nn.Module):
+    """``log-cnn``, slid over (N, H, W, channels) inputs: (N, 1, rows, columns) logits."""
+
+    #: Its full layer has 3,200 inputs and no batch norm before it, so Adam must step gently.
+    adam_share = 0.1
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        shapes = window_shapes(channels)
+        for name, *_ in DENSE_STAGES:
+            width, source, kernel, _ = shapes[f"{name}.weight"]
+            conv = nn.Conv2d(source, width, kernel)  # uniform in ±1/√n, as in the paper
+            nn.init.zeros_(conv.get_parameter("bias"))
+            self.add_module(name, conv)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        out = run_stack(DENSE_STAGES, dict(self.named_parameters()), inputs.permute(0, 3, 1, 2))
+        return out[:, 1:].float() - out[:, :1].float()  # a softmax of two is this one's sigmoid
+
+    def inner_weights(self) -> list[nn.Parameter]:
+        return [self.get_parameter(f"{stage.name}.weight") for stage in DENSE_STAGES[:-1]]
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        return []
+
+    def export(self, typical: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        return _arrays(self)
+
+    def restore(self, weights: Mapping[str, NDArray[np.float32]]) -> None:
+        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+Network = HeatMapNetwork | WindowNetwork
+
+
+def _arrays(network: nn.Module) -> dict[str, NDArray[np.float32]]:
+    return {
+        name: tensor.detach().cpu().contiguous().numpy().copy()
+        for name, tensor in network.state_dict().items()
+        if tensor.is_floating_point()
     }
-    if name == "auto":
-        return next(kind for kind, available in present.items() if available)
-    if not present.get(name.partition(":")[0]):
-        raise HistonucleiError(f"This computer has no device '{name}'. Use cpu.")
-    return name
 
 
 class TorchRunner:

@@ -1,4 +1,4 @@
-"""The few ONNX messages that our graph needs, as protocol buffers.
+"""Build ONNX graphs, from the few protocol-buffer messages that ours need.
 
 The ``onnx`` package would do this, but importing it holds the interpreter for most of a second:
 longer than detection takes on a view. Field numbers are those of onnx.proto.
@@ -6,11 +6,12 @@ longer than detection takes on a view. Field numbers are those of onnx.proto.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import onnxruntime
+from numpy.typing import ArrayLike, NDArray
 
 _DATA_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6}
 #: For each type of attribute, its field and its code.
@@ -37,12 +38,12 @@ def _message(fields: Mapping[int, Any]) -> bytes:
     return b"".join(_field(number, value) for number, value in fields.items())
 
 
-def constant(name: str, value: ArrayLike) -> bytes:
+def _constant(name: str, value: ArrayLike) -> bytes:
     array = np.asarray(value)
     return _message({1: array.shape, 2: _DATA_TYPES[array.dtype.name], 8: name, 9: array.tobytes()})
 
 
-def node(
+def _node(
     operator: str, inputs: list[str], output: str, domain: str = "", **attributes: Any
 ) -> bytes:
     encoded = []
@@ -52,15 +53,45 @@ def node(
     return _message({1: inputs, 2: output, 4: operator, 5: encoded, 7: domain})
 
 
-def port(name: str, dtype: str, shape: Sequence[int | str]) -> bytes:
+def _port(name: str, dtype: str, shape: Sequence[int | str]) -> bytes:
     """An input or output. A side given by name may have any size."""
     sides = [_field(1 if isinstance(side, int) else 2, side) for side in shape]
     return _message({1: name, 2: _field(1, _message({1: _DATA_TYPES[dtype], 2: _field(1, sides)}))})
 
 
-def model(nodes: list[bytes], constants: list[bytes], source: bytes, result: bytes) -> bytes:
-    graph = _message({1: nodes, 2: "graph", 5: constants, 11: source, 12: result})
-    operator_sets = [
-        _message({1: domain, 2: version}) for domain, version in _OPERATOR_SETS.items()
-    ]
-    return _message({1: _IR_VERSION, 7: graph, 8: operator_sets})
+class Graph:
+    """A graph with one input, named ``source``, and one output of float maps."""
+
+    source = "source"
+
+    def __init__(self, dtype: str, shape: Sequence[int | str]) -> None:
+        self._input = _port(self.source, dtype, shape)
+        self._nodes: list[bytes] = []
+        self._constants: list[bytes] = []
+
+    def add(self, operator: str, inputs: Sequence[Any], **attributes: Any) -> str:
+        """Append a node whose inputs are names or constants, and return its output's name."""
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                name = f"c{len(self._constants)}"
+                self._constants.append(_constant(name, value))
+                value = name
+            names.append(value)
+        output = f"n{len(self._nodes)}"
+        self._nodes.append(_node(operator, names, output, **attributes))
+        return output
+
+    def compile(self, output: str) -> Callable[[NDArray[Any]], NDArray[np.float32]]:
+        """A function that runs one image through ONNX Runtime. Safe to call from many threads."""
+        result = _port(output, "float32", [1, "maps", "rows", "columns"])
+        graph = {1: self._nodes, 2: "graph", 5: self._constants, 11: self._input, 12: result}
+        operator_sets = [_message({1: name, 2: number}) for name, number in _OPERATOR_SETS.items()]
+        model = _message({1: _IR_VERSION, 7: _message(graph), 8: operator_sets})
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # tiles already run in parallel
+        options.enable_mem_pattern = False  # it would keep a plan for every size of tile
+        options.log_severity_level = 4
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return lambda image: np.asarray(session.run(None, {self.source: image[None]})[0][0])

@@ -6,15 +6,14 @@ Integer sums are exact, so a pixel's result does not depend on the tile around i
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
-from . import onnx_format
 from .architecture import FLARE, HEAD, INPUT, NORM_EPSILON, WEIGHT_LEVELS, Conv
+from .onnx_format import Graph
 
 _INPUT_STEP = float(np.log10((1 + FLARE) / FLARE)) / 255
 
@@ -23,21 +22,15 @@ class OnnxRunner:
     """Maps (H, W, 3) RGB to (maps, H/2, W/2) logits. Safe to call from many threads."""
 
     def __init__(self, layers: Sequence[Conv], weights: Mapping[str, NDArray[np.float32]]) -> None:
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # tiles already run in parallel
-        options.enable_mem_pattern = False  # it would keep a plan for every size of tile
-        options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(
-            _Graph(layers, weights).serialise(), options, providers=["CPUExecutionProvider"]
-        )
+        graph = _QuantisedGraph(layers, weights)
+        self._run = graph.compile(graph.output)
 
     def __call__(self, rgb: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArray[np.float32]:
         """``table`` holds the density of every 8-bit value in each channel."""
         levels = cv2.LUT(rgb, np.rint(table / _INPUT_STEP).astype(np.uint8).reshape(256, 1, 3))
         # The quick kernels need channels in fours.
         padded = cv2.cvtColor(levels, cv2.COLOR_RGB2RGBA)
-        return np.asarray(self._session.run(None, {INPUT: padded[None]})[0][0])
+        return self._run(padded)
 
 
 class _Quantised(NamedTuple):
@@ -48,33 +41,19 @@ class _Quantised(NamedTuple):
     zero: np.uint8
 
 
-class _Graph:
+class _QuantisedGraph(Graph):
     def __init__(self, layers: Sequence[Conv], weights: Mapping[str, NDArray[np.float32]]) -> None:
         self._weights = weights
-        self._nodes: list[bytes] = []
-        self._constants: list[bytes] = []
-        planes = self._add("Transpose", [INPUT], perm=[0, 3, 1, 2])
+        super().__init__("uint8", [1, "height", "width", 4])
+        planes = self.add("Transpose", [self.source], perm=[0, 3, 1, 2])
         maps = {INPUT: _Quantised(planes, np.float32(_INPUT_STEP), np.uint8(0))}
         for layer in layers[:-1]:
             maps[layer.name] = self._block(layer, maps)
         # The head stays in floating point, so that scores and positions are continuous.
-        features = self._add("DequantizeLinear", maps[layers[-1].source])
+        features = self.add("DequantizeLinear", maps[layers[-1].source])
         head = [features, weights[f"conv.{HEAD}.weight"], weights[f"conv.{HEAD}.bias"]]
-        logits = self._add("Conv", head, pads=[layers[-1].padding] * 4)
-        self._output = self._add("DepthToSpace", [logits], blocksize=2, mode="CRD")
-
-    def _add(self, operator: str, inputs: Sequence[Any], **attributes: Any) -> str:
-        """Append a node whose inputs are names or constants, and return its output's name."""
-        names = []
-        for value in inputs:
-            if not isinstance(value, str):
-                name = f"c{len(self._constants)}"
-                self._constants.append(onnx_format.constant(name, value))
-                value = name
-            names.append(value)
-        output = f"n{len(self._nodes)}"
-        self._nodes.append(onnx_format.node(operator, names, output, **attributes))
-        return output
+        logits = self.add("Conv", head, pads=[layers[-1].padding] * 4)
+        self.output = self.add("DepthToSpace", [logits], blocksize=2, mode="CRD")
 
     def _block(self, layer: Conv, maps: Mapping[str, _Quantised]) -> _Quantised:
         gain, shift, mean, variance = (
@@ -90,7 +69,7 @@ class _Graph:
         # With its zero at byte 0 a tensor cannot be negative, which is the ReLU.
         output = (np.float32(output_range / 255), np.uint8(0))
         branch = (np.float32(branch_range / 127), np.uint8(128)) if layer.skip else output
-        out = self._add(
+        out = self.add(
             "QLinearConv",
             [
                 *source,
@@ -104,7 +83,7 @@ class _Graph:
             pads=[layer.padding] * 4,
         )
         if layer.upsample:
-            out = self._add(
+            out = self.add(
                 "Resize",
                 [out, "", np.array([1, 1, 2, 2], np.float32)],
                 coordinate_transformation_mode="asymmetric",
@@ -112,10 +91,5 @@ class _Graph:
             )
         if layer.skip:
             terms = [out, *branch, *maps[layer.skip], *output]
-            out = self._add("QLinearAdd", terms, domain="com.microsoft")
+            out = self.add("QLinearAdd", terms, domain="com.microsoft")
         return _Quantised(out, *output)
-
-    def serialise(self) -> bytes:
-        source = onnx_format.port(INPUT, "uint8", [1, "height", "width", 4])
-        result = onnx_format.port(self._output, "float32", [1, "maps", "rows", "columns"])
-        return onnx_format.model(self._nodes, self._constants, source, result)

@@ -8,6 +8,19 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from .detector import LOWEST_SCORE
+
+#: In heat-map pixels: the least distance between peaks, and a blur that merges ragged ones.
+HEAT_PEAK_RADIUS = 2
+_SMOOTHING = 0.5
+
+
+def heat_peaks(logits: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """The peaks of a network's map of log odds, with scores from 0 to 1."""
+    heat = 1 / (1 + np.exp(-np.maximum(logits, -30)))
+    smooth = np.asarray(cv2.GaussianBlur(heat, (3, 3), _SMOOTHING), np.float32)
+    return find_peaks(smooth, floor=LOWEST_SCORE, radius=HEAT_PEAK_RADIUS)
+
 
 @cache
 def _disc(radius: float) -> NDArray[np.uint8]:

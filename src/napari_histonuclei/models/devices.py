@@ -1,0 +1,47 @@
+"""Where networks run."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import threading
+from functools import cache
+
+from ..errors import HistonucleiError
+
+#: Held while PyTorch works on a batch of tiles. It spreads that over every core, so other
+#: threads would only compete with it, and they read the slide meanwhile.
+all_threads = threading.RLock()
+
+
+@cache
+def _may_have_gpu() -> bool:
+    """Asked first, because asking PyTorch costs seconds on computers that have none."""
+    if platform.system() == "Darwin":
+        return platform.machine() == "arm64"
+    try:
+        ctypes.CDLL("nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def choose_device(name: str, *, remote: bool = False) -> str:
+    """Check a device's name. ``auto`` is a GPU where there is one.
+
+    A cluster's workers are ``remote``: they use the CPU unless told otherwise, and check a GPU's
+    name themselves.
+    """
+    name = name.lower()
+    if remote:
+        return "cpu" if name == "auto" else name
+    if name == "cpu" or (name == "auto" and not _may_have_gpu()):
+        return "cpu"
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        return next((kind for kind, available in present.items() if available), "cpu")
+    if not present.get(name.partition(":")[0]):
+        raise HistonucleiError(f"This computer has no device '{name}'. Use cpu.")
+    return name

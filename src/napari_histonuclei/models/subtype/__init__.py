@@ -1,0 +1,1 @@
+"""Three published ways to classify a whole image, behind one interface."""
