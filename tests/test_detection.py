@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_histonuclei import HistonucleiError, LogDetector, detect_nuclei, open_slide
-from napari_histonuclei.inference.checkpoint import run_resumably
 from napari_histonuclei.inference.detection import DetectionJob
 from napari_histonuclei.inference.engine import run_tiles
 from napari_histonuclei.inference.tiles import Tile
@@ -127,16 +126,16 @@ def test_an_interrupted_run_resumes_and_another_job_never_reuses_it(
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_resumably(job, checkpoint, interrupt)
+        job.run(interrupt, checkpoint=checkpoint)
     computed, analyse = [], DetectionJob.__call__
     monkeypatch.setattr(
         DetectionJob, "__call__", lambda self, tile: computed.append(tile) or analyse(self, tile)
     )
-    pd.testing.assert_frame_equal(run_resumably(job, checkpoint).table(0.2), expected)
+    pd.testing.assert_frame_equal(job.run(checkpoint=checkpoint).table(0.2), expected)
     assert len(computed) == len(job.tiles) - 30
     computed.clear()
     other = DetectionJob(open_slide(slide_file), "log", tile_size=128)
-    run_resumably(other, checkpoint)
+    other.run(checkpoint=checkpoint)
     assert len(computed) == len(other.tiles)
 
 

@@ -1,4 +1,4 @@
-"""Separate stains and detect nuclei in H&E slides. Nothing heavy is imported until it is used."""
+"""Stains, nuclei, patches and subtypes in H&E slides. Heavy imports wait until they are used."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .annotations.export import export_nuclei as export_nuclei
     from .annotations.importing.reading import read_annotations as read_annotations
+    from .annotations.patch_export import export_patches as export_patches
     from .errors import HistonucleiError as HistonucleiError
     from .inference.detection import detect_nuclei as detect_nuclei
+    from .inference.patches import classify_patches as classify_patches
     from .inference.separation import separate_stains as separate_stains
+    from .inference.subtype import predict_subtype as predict_subtype
     from .models.catalogue import load_model as load_model
     from .models.log import LogDetector as LogDetector
     from .slides.slide import Slide as Slide
@@ -25,11 +28,14 @@ _HOMES = {
     "LogDetector": "models.log",
     "Slide": "slides.slide",
     "Stains": "stains.vectors",
+    "classify_patches": "inference.patches",
     "detect_nuclei": "inference.detection",
     "export_nuclei": "annotations.export",
+    "export_patches": "annotations.patch_export",
     "find_tissue": "slides.tissue",
     "load_model": "models.catalogue",
     "open_slide": "slides.slide",
+    "predict_subtype": "inference.subtype",
     "read_annotations": "annotations.importing.reading",
     "separate_stains": "inference.separation",
 }

@@ -22,13 +22,17 @@ def require_writable(folder: Path) -> None:
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces ``path`` if the block finishes."""
+def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that replaces ``path`` if the block finishes.
+
+    A file that is not ``durable`` may be lost in a power cut, and is quicker to write.
+    """
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
         raise HistonucleiError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -24,6 +24,12 @@ contributions:
     - id: napari-histonuclei.correct
       title: Correct and retrain
       python_name: napari_histonuclei.viewer.correct_widget:CorrectWidget
+    - id: napari-histonuclei.patches
+      title: Classify patches
+      python_name: napari_histonuclei.viewer.patches_widget:PatchesWidget
+    - id: napari-histonuclei.subtype
+      title: Predict subtype
+      python_name: napari_histonuclei.viewer.subtype_widget:SubtypeWidget
   readers:
     - command: napari-histonuclei.read
       accepts_directories: true
@@ -49,3 +55,7 @@ contributions:
       display_name: Detect nuclei
     - command: napari-histonuclei.correct
       display_name: Correct and retrain
+    - command: napari-histonuclei.patches
+      display_name: Classify patches
+    - command: napari-histonuclei.subtype
+      display_name: Predict subtype

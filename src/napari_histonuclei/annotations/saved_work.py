@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import threading
+import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,15 +17,16 @@ import numpy as np
 import safetensors
 import shapely
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 
 from ..atomic import atomic_path, require_writable
 from ..errors import HistonucleiError
-from ..inference.checkpoint import pack, unpack
 from ..inference.grid import Key
-from ..inference.results import Detections, TileResult
+from ..inference.results import Detections, TileResult, pack, unpack
 from ..models.card import ModelCard
 from .corrections import Corrections
 from .marks import POINT, Edit, Kind
+from .strokes import Strokes, pack_chunk, unpack_chunk
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"HNUC")
@@ -39,6 +41,7 @@ CREATE TABLE fields (wkb BLOB NOT NULL);
 CREATE TABLE runs (method TEXT PRIMARY KEY, card TEXT, mpp REAL, tile_size INTEGER);
 CREATE TABLE tiles (method TEXT, across INTEGER, down INTEGER, result BLOB);
 CREATE UNIQUE INDEX tile ON tiles (method, across, down);
+CREATE TABLE strokes (across INTEGER, down INTEGER, labels BLOB, PRIMARY KEY (across, down));
 """
 
 
@@ -105,6 +108,7 @@ class SavedWork:
             TypeError,
             KeyError,
             OverflowError,
+            zlib.error,
             safetensors.SafetensorError,
             shapely.errors.ShapelyError,
         ) as error:
@@ -131,6 +135,16 @@ class SavedWork:
             fields = tuple(shapely.from_wkb(wkb) for (wkb,) in self._rows("SELECT * FROM fields"))
         corrections.apply(Edit(added=marks, checked=fields))
         return corrections
+
+    def strokes(self, width: int, height: int) -> Strokes:
+        with self._reading():
+            classes = [str(name) for name in self.settings().get("stroke_classes", [])]
+            strokes = Strokes(width, height, classes)
+            rows = self._rows("SELECT * FROM strokes")
+            strokes.apply({(across, down): unpack_chunk(blob) for across, down, blob in rows})
+            if any(chunk.max() > len(classes) for chunk in strokes.chunks.values()):
+                raise ValueError("a stroke has no class")
+        return strokes
 
     def runs(self) -> dict[str, Detections]:
         runs = {}
@@ -174,6 +188,11 @@ class SavedWork:
                 "DELETE FROM fields WHERE wkb = ?", [(f.wkb,) for f in edit.unchecked]
             )
             database.executemany("INSERT INTO fields VALUES (?)", [(f.wkb,) for f in edit.checked])
+
+    def save_strokes(self, chunks: dict[Key, NDArray[np.uint8]], settings: dict[str, Any]) -> None:
+        with self._in_order(settings) as database:
+            rows = [(*key, pack_chunk(chunk)) for key, chunk in chunks.items()]
+            database.executemany("INSERT OR REPLACE INTO strokes VALUES (?, ?, ?)", rows)
 
     def save_tiles(
         self, method: str, run: Detections, keys: Iterable[Key], settings: dict[str, Any]

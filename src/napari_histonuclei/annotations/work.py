@@ -6,21 +6,24 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..errors import HistonucleiError
 from ..inference.grid import Key, grid_bounds
 from ..inference.results import Detections, TileResult
+from ..models.card import MAX_CLASSES
 from ..models.detector import LOWEST_SCORE, NO_CLASS, find_class
 from ..slides.slide import Slide
 from .corrections import Corrections
 from .marks import Edit
 from .nuclei import NucleusTable
 from .saved_work import SavedWork
+from .strokes import Strokes
 from .workspace import Workspace
 
-MAX_CLASSES = 64
 #: Detections can be computed again, so only the latest few models' are kept.
 _RUNS_KEPT = 4
 
@@ -30,6 +33,7 @@ class SlideWork:
         self.slide = slide
         self.workspace = workspace
         self.corrections = Corrections()
+        self.strokes = Strokes(slide.width, slide.height)
         self.runs: dict[str, Detections] = {}
         self.method: str | None = None
         #: For each run, the regions that it was asked to search.
@@ -54,6 +58,7 @@ class SlideWork:
         saved = self._saved = SavedWork(self.workspace.work_file(self.slide))
         settings = saved.settings()
         self.corrections, self.runs = saved.corrections(), saved.runs()
+        self.strokes = saved.strokes(self.slide.width, self.slide.height)
         self.problem = saved.refusal
         self._thresholds = settings.get("thresholds", {})
         self.method = settings.get("method") if settings.get("method") in self.runs else None
@@ -75,6 +80,7 @@ class SlideWork:
             "mpp": self.slide.mpp,
             "typed_mpp": self._typed_mpp,
             "classes": list(self.corrections.classes),
+            "stroke_classes": list(self.strokes.classes),
             "method": self.method,
             "model": self.model,
             "searched": {method: region.wkb_hex for method, region in self.searched.items()},
@@ -142,6 +148,13 @@ class SlideWork:
         for old in list(self.runs)[:-_RUNS_KEPT]:
             self.forget_run(old)
 
+    def adopt_run(self, method: str, run: Detections, region: BaseGeometry) -> None:
+        """Show and save results that were made elsewhere."""
+        self.forget_run(method)
+        self.begin_run(method, run, region)
+        self._changed(method, list(run.cells))
+        self.save_settings()
+
     def forget_run(self, method: str) -> None:
         if self.runs.pop(method, None) and self._saved and not self.problem:
             self._saved.forget_run(method)
@@ -186,11 +199,35 @@ class SlideWork:
         self._done.append(edit)
         self._undone.clear()
 
-    def _commit(self, edit: Edit) -> None:
+    def _writable(self) -> SavedWork:
         if self.problem or self._saved is None:
             raise HistonucleiError(self.problem or "This slide has been closed.")
-        table = self.table
-        self._saved.save_edit(edit, self._settings())
+        return self._saved
+
+    def paint(self, image: NDArray[np.uint8]) -> None:
+        """Save the strokes as they are in ``image``. If that fails, they stay as they were."""
+        if image.shape != self.strokes.shape or image.dtype != np.uint8:
+            raise HistonucleiError("The Strokes layer cannot take other data. Paint on it instead.")
+        if changes := self.strokes.changes(image):
+            if max(chunk.max() for chunk in changes.values()) > len(self.strokes.classes):
+                raise HistonucleiError("Add a class before you paint with a new label.")
+            self._writable().save_strokes(changes, self._settings())
+            self.strokes.apply(changes)
+
+    def name_strokes(self, label: int, name: str) -> None:
+        """Rename a class of strokes. The label after the last adds one."""
+        classes, name = list(self.strokes.classes), name.strip()
+        if not name or find_class(classes, name) not in (NO_CLASS, label - 1):
+            raise HistonucleiError("Give the class a name that no other class has.")
+        if label > MAX_CLASSES:
+            raise HistonucleiError(f"A slide can have at most {MAX_CLASSES} classes.")
+        classes[label - 1 : label] = [name]
+        self._writable().save_strokes({}, self._settings() | {"stroke_classes": classes})
+        self.strokes.classes = classes
+
+    def _commit(self, edit: Edit) -> None:
+        saved, table = self._writable(), self.table
+        saved.save_edit(edit, self._settings())
         self.corrections.apply(edit)
         table.refresh_around(edit)
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import platformdirs
 
 from ..atomic import atomic_path, require_writable
+from ..models.card import Task
+from ..models.catalogue import bundled_names
 from ..models.model_file import SUFFIX
 from ..slides.slide import Slide
 
@@ -47,14 +49,19 @@ class Workspace:
     def work_files(self) -> list[Path]:
         return sorted((self.path / "slides").glob("*.sqlite"))
 
-    def model_files(self) -> list[Path]:
-        return sorted((self.path / "models").glob(f"*{SUFFIX}"))
+    def _models(self, task: Task) -> Path:
+        return self.path / "models" / task
 
-    def new_model_file(self, name: str, reserved: list[str]) -> Path:
+    def model_files(self, task: Task) -> list[Path]:
+        return sorted(self._models(task).glob(f"*{SUFFIX}"))
+
+    def new_model_file(self, name: str, task: Task) -> Path:
         """A path for a model named ``name``, numbered so that it replaces nothing."""
-        require_writable(self.path / "models")
+        require_writable(self._models(task))
         name = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", name).strip(" .")[:80] or "model"
-        taken = {other.lower() for other in reserved + [file.stem for file in self.model_files()]}
+        taken = {
+            other.lower() for other in bundled_names() + [f.stem for f in self.model_files(task)]
+        }
         names = itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))
         free = next(candidate for candidate in names if candidate.lower() not in taken)
-        return self.path / "models" / f"{free}{SUFFIX}"
+        return self._models(task) / f"{free}{SUFFIX}"

@@ -1,16 +1,15 @@
-"""Commands that analyse slides: stains and detect."""
+"""Commands that analyse slides: stains, detect, patches and subtype."""
 
-import time
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .. import __version__
-from ..errors import HistonucleiError, explain
+from ..atomic import require_writable
+from ..errors import HistonucleiError
 from . import options
-from .console import progress_bar, report
+from .console import complain, progress_bar
 
 StainsFile = Annotated[
     Path | None, typer.Option("--stains", metavar="FILE", help="Use saved stain vectors.")
@@ -28,16 +27,30 @@ class Preset(StrEnum):
     hdab = "H-DAB"
 
 
-def _expand(paths: list[Path], output: Path) -> list[Path]:
-    from ..slides.formats import find_slides
+def _run(
+    analysis: Any,
+    slides: list[Path],
+    output: Path,
+    mpp: float | None,
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    from ..cohort.run import run_cohort
+    from ..inference.engine import connected
 
-    found: dict[Path, Path] = {}
-    for path in paths:
-        slides = list(find_slides(path, skip=output.resolve()))
-        if not slides:
-            raise HistonucleiError(f"There are no slides in {path}.")
-        found |= {slide.resolve(): slide for slide in slides}
-    return list(found.values())
+    with connected(scheduler) as cluster, progress_bar() as bar:
+        failures, report = run_cohort(
+            analysis,
+            slides,
+            output,
+            mpp=mpp,
+            engine={"workers": workers, "scheduler": cluster},
+            progress=bar.show,
+            say=bar.say,
+            complain=complain,
+        )
+    typer.echo(f"Pictures and counts: {report}")
+    raise typer.Exit(failures > 0)
 
 
 def stains(
@@ -57,37 +70,12 @@ def stains(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Separate stains. Writes <name>.stains.json and <name>.stains.ome.tif."""
-    from ..inference.separation import write_stain_image
-    from ..inference.stain_fit import estimate_stains
-    from ..slides.slide import open_slide
+    from ..cohort.analyses import StainAnalysis
     from ..stains.vectors import PRESETS, Stains
-    from .output_folder import OutputFolder
 
     given = Stains.load(stains_file) if stains_file else PRESETS.get(preset or "")
-    paths = _expand(slides, output)
-    failed = False
-    for path, stem in zip(paths, OutputFolder(output).claim(paths), strict=True):
-        try:
-            slide = open_slide(path, mpp=mpp)
-            fitted = estimate_stains(slide, region=region, preset=given)
-            if image:
-                with progress_bar(slide.name) as progress:
-                    target = output / f"{stem}.stains.ome.tif"
-                    write_stain_image(
-                        target,
-                        slide,
-                        fitted,
-                        region=region,
-                        progress=progress,
-                        workers=workers,
-                        scheduler=scheduler,
-                    )
-            fitted.save(output / f"{stem}.stains.json")
-            typer.echo(f"{slide.name}: {' and '.join(fitted.names)}, {fitted.origin}.")
-        except Exception as error:  # one bad slide must not stop the rest
-            report(error)
-            failed = True
-    raise typer.Exit(failed)
+    analysis = StainAnalysis(stains=given, image=image, region=region)
+    _run(analysis, slides, output, mpp, workers, scheduler)
 
 
 def detect(
@@ -105,95 +93,115 @@ def detect(
         typer.Option(metavar="SMALL LARGE", help="For log: nucleus diameters in µm."),
     ] = None,
     stains_file: StainsFile = None,
-    tissue_sensitivity: Annotated[
-        float, typer.Option(min=0, max=1, help="Higher counts paler areas as tissue.")
-    ] = 0.5,
-    keep_ink: Annotated[
-        bool, typer.Option("--keep-ink", help="Do not leave out pen marks.")
-    ] = False,
+    tissue_sensitivity: options.TissueSensitivity = 0.5,
+    keep_ink: options.KeepInk = False,
     mpp: options.Mpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
-    device: options.Device = "cpu",
+    device: options.Device = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Detect nuclei. Writes <name>.nuclei.csv and summary.csv."""
-    from ..annotations.export import export_nuclei
-    from ..inference.checkpoint import run_resumably
-    from ..inference.detection import DetectionJob
-    from ..models.catalogue import load_model
+    from ..cohort.analyses import NucleusAnalysis
+    from ..models.catalogue import load_detector
     from ..models.log import LogDetector
-    from ..slides.slide import open_slide
-    from ..slides.tissue import find_tissue
     from ..stains.vectors import Stains
-    from .output_folder import OutputFolder
 
-    detector = load_model(model)
-    if (sizes or stains_file) and not detector.uses_stain_vectors:
-        raise HistonucleiError("--sizes and --stains apply only to --model log.")
-    if sizes:
-        detector = LogDetector(*sizes)
-    vectors = Stains.load(stains_file) if stains_file else None
+    detector = load_detector(model)
+    if sizes and detector.card.kind != "log":
+        raise HistonucleiError("--sizes applies only to --model log.")
+    if stains_file and not detector.uses_stain_vectors:
+        raise HistonucleiError("--stains applies only to --model log and log-cnn.")
+    analysis = NucleusAnalysis(
+        model=LogDetector(*sizes) if sizes else detector,
+        format=table_format,
+        threshold=threshold,
+        stains=Stains.load(stains_file) if stains_file else None,
+        **_common(region, tissue_sensitivity, keep_ink, device, scheduler),
+    )
+    _run(analysis, slides, output, mpp, workers, scheduler)
 
-    def analyse(path: Path, stem: str) -> dict[str, Any]:
-        slide = open_slide(path, mpp=mpp)
-        tissue = find_tissue(slide, sensitivity=tissue_sensitivity, exclude_ink=not keep_ink)
-        job = DetectionJob(
-            slide, detector, region=region, tissue=tissue, stains=vectors, device=device
-        )
-        cutoff = job.threshold(threshold)
-        checkpoint = output / f".{stem}.resume"
-        with progress_bar(slide.name) as progress:
-            results = run_resumably(job, checkpoint, progress, workers=workers, scheduler=scheduler)
-        target = output / f"{stem}.nuclei.{table_format}"
-        export_nuclei(results.table(cutoff), target, origin=slide.bounds_origin)
-        checkpoint.unlink(missing_ok=True)
-        summary = results.summary(cutoff)
-        typer.echo(f"{slide.name}: {summary.describe()}")
-        assert slide.pixel_size is not None
-        return {
-            "status": "partly unread"
-            if summary.unread_mm2
-            else "ok"
-            if summary.tissue_mm2
-            else "no tissue found",
-            "nuclei": summary.nuclei,
-            "tissue_mm2": round(summary.tissue_mm2, 6),
-            "nuclei_per_mm2": summary.nuclei_per_mm2 and round(summary.nuclei_per_mm2, 1),
-            "unread_mm2": round(summary.unread_mm2, 6),
-            "mpp": slide.mpp,
-            "mpp_source": slide.pixel_size.origin,
-            "threshold": cutoff,
-            "output": target.name,
-        }
 
-    paths = _expand(slides, output)
-    folder = OutputFolder(output)
-    rows: dict[str, dict[str, Any]] = {}
-    settings = {
-        "model": detector.card.name,
-        "region": region and " ".join(map(str, region)),
-        "version": __version__,
+def patches(
+    slides: options.Slides,
+    output: options.OutputFolder,
+    model: Annotated[str, typer.Option(help="sdae, or a file from 'train patches'.")] = "sdae",
+    stride: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="PX",
+            help="Full-resolution pixels between patches. The default follows the area.",
+        ),
+    ] = None,
+    geojson: Annotated[
+        bool, typer.Option("--geojson", help="Also write regions for QuPath.")
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write each class's probability.")
+    ] = False,
+    tissue_sensitivity: options.TissueSensitivity = 0.5,
+    keep_ink: options.KeepInk = False,
+    mpp: options.Mpp = None,
+    region: options.Region = None,
+    workers: options.Workers = None,
+    device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Classify patches. Writes <name>.patches.ome.tif: 0 is not analysed, then the classes."""
+    from ..cohort.analyses import PatchAnalysis
+    from ..models.catalogue import load_patch_model
+
+    analysis = PatchAnalysis(
+        model=load_patch_model(model),
+        stride=stride,
+        geojson=geojson,
+        probabilities=probabilities,
+        **_common(region, tissue_sensitivity, keep_ink, device, scheduler),
+    )
+    _run(analysis, slides, output, mpp, workers, scheduler)
+
+
+def subtype(
+    slides: options.Slides,
+    output: options.OutputFolder,
+    model: Annotated[
+        str, typer.Option(help="colorectal, breast, or a file. Each is for one organ.")
+    ],
+    tiles: Annotated[
+        int,
+        typer.Option(min=0, help="Judge a large slide on an even sample of so many; 0 for all."),
+    ] = 1000,
+    tissue_sensitivity: options.TissueSensitivity = 0.5,
+    keep_ink: options.KeepInk = False,
+    mpp: options.Mpp = None,
+    region: options.Region = None,
+    workers: options.Workers = None,
+    device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Predict a subtype, for research use. Writes subtypes.csv."""
+    from ..cohort.analyses import SubtypeAnalysis
+    from ..models.catalogue import load_subtype_model
+
+    common = _common(region, tissue_sensitivity, keep_ink, device, scheduler)
+    loaded = load_subtype_model(model)
+    require_writable(output)
+    if not scheduler:
+        with progress_bar() as bar:
+            loaded.method(common["device"], bar.counter("Downloading the backbone"))
+    analysis = SubtypeAnalysis(model=loaded, tiles=tiles, **common)
+    _run(analysis, slides, output, mpp, workers, scheduler)
+
+
+def _common(
+    region: object, sensitivity: float, keep_ink: bool, device: str, scheduler: str | None
+) -> dict[str, Any]:
+    from ..models.devices import choose_device
+
+    return {
+        "region": region,
+        "tissue_sensitivity": sensitivity,
+        "keep_ink": keep_ink,
+        "device": choose_device(device, remote=bool(scheduler)),
     }
-    summarised = time.monotonic()
-    try:
-        for path, stem in zip(paths, folder.claim(paths), strict=True):
-            try:
-                outcome = analyse(path, stem)
-            except Exception as error:  # one bad slide must not stop the rest
-                report(error)
-                outcome = {"status": "failed", "error": explain(error)}
-            rows[stem] = dict.fromkeys(_COLUMNS) | {"file": str(path)} | settings | outcome
-            if time.monotonic() - summarised > 5:
-                folder.summarise(rows)
-                summarised = time.monotonic()
-    finally:
-        if rows:
-            folder.summarise(rows)
-    raise typer.Exit(any(row["error"] for row in rows.values()))
-
-
-_COLUMNS = (
-    *("file", "status", "nuclei", "tissue_mm2", "nuclei_per_mm2", "unread_mm2", "mpp"),
-    *("mpp_source", "model", "threshold", "region", "version", "output", "error"),
-)

@@ -14,7 +14,9 @@ from .options import AsJson, Mpp
 
 
 def view(
-    slide: Annotated[Path | None, typer.Argument(help="A slide to open.")] = None,
+    slide: Annotated[
+        Path | None, typer.Argument(help="A slide, or a batch's nuclei file, to open.")
+    ] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Open a sample slide.")] = False,
     mpp: Mpp = None,
 ) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import typer
 
-from . import analyse, describe, train
+from . import analyse, describe, evaluate, train
 from .console import plain_errors
 
 app = typer.Typer(
-    help="Separate stains and detect nuclei in H&E slides. For research use.",
+    help="Stains, nuclei, patches and subtypes in H&E slides. For research use.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -19,7 +19,9 @@ for command in (
     describe.info,
     analyse.stains,
     analyse.detect,
-    train.evaluate,
+    analyse.patches,
+    analyse.subtype,
+    evaluate.evaluate,
     describe.models,
 ):
     app.command()(plain_errors(command))
@@ -27,5 +29,6 @@ for command in (
 training = typer.Typer(
     help="Train a model on labelled images.", no_args_is_help=True, rich_markup_mode=None
 )
-training.command()(plain_errors(train.detector))
+for trainer in (train.detector, train.patches, train.subtype):
+    training.command()(plain_errors(trainer))
 app.add_typer(training, name="train")

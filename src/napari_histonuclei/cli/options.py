@@ -20,7 +20,7 @@ Region = Annotated[
     Option(metavar="X Y WIDTH HEIGHT", help="Only this rectangle, in full-resolution pixels."),
 ]
 Workers = Annotated[int | None, Option(min=1, help="Threads. The default is one for each core.")]
-Device = Annotated[str, Option(help="cpu, cuda or mps.")]
+Device = Annotated[str, Option(help="auto (a GPU if there is one), cpu, cuda or mps.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster that can read the slides.")
 ]
@@ -28,4 +28,10 @@ Threshold = Annotated[
     float | None,
     Option(min=0.1, max=1, help="The lowest score that counts. The default is the model's own."),
 ]
+TissueSensitivity = Annotated[
+    float, Option(min=0, max=1, help="Higher counts paler areas as tissue.")
+]
+KeepInk = Annotated[bool, Option("--keep-ink", help="Do not leave out pen marks.")]
+ModelFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The new model file.")]
+Seed = Annotated[int, Option(min=0, help="Another seed gives another random start.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -3,80 +3,69 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import safetensors
-import safetensors.numpy
+from types import TracebackType
+from typing import Self
 
 from .. import __version__
 from ..errors import HistonucleiError
-from ..models.detector import Candidates
-from .detection import DetectionJob
-from .engine import run_tiles
-from .results import SAMPLE_STEP, Detections, TileResult
-from .tiles import Tile
 
 
-def pack(result: TileResult) -> bytes:
-    arrays = {name: np.ascontiguousarray(a) for name, a in result.candidates._asdict().items()}
-    arrays |= {"tile": np.array(result.tile), "coverage": np.packbits(result.coverage, axis=-1)}
-    return bytes(safetensors.numpy.save(arrays))
+class Checkpoint:
+    """Tiles that another job or another version saved are discarded, as are damaged ones."""
 
+    def __init__(self, path: Path, job: str) -> None:
+        self._path, self._job = path, f"{__version__} {job}"
 
-def unpack(blob: bytes) -> TileResult:
-    arrays = safetensors.numpy.load(blob)
-    tile = Tile(*arrays["tile"].tolist())
-    coverage = np.unpackbits(arrays["coverage"], axis=-1, count=tile.width // SAMPLE_STEP).view(
-        bool
-    )
-    return TileResult(tile, Candidates(*(arrays[name] for name in Candidates._fields)), coverage)
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(self._path, isolation_level=None)
+        database.execute("PRAGMA synchronous = OFF")  # a power cut costs only a new run
+        return database
 
+    def _reopen(self) -> sqlite3.Connection | None:
+        database = None
+        with suppress(sqlite3.Error):  # new or damaged
+            database = self._connect()
+            if database.execute("SELECT * FROM job").fetchall() == [(self._job,)]:
+                database.execute("SELECT count(*) FROM tiles").fetchone()
+                return database
+        if database:
+            database.close()
+        return None
 
-def _saved(path: Path, fingerprint: str) -> list[TileResult]:
-    try:
-        with closing(sqlite3.connect(path)) as database:
-            rows = database.execute("SELECT result FROM tiles WHERE job = ?", [fingerprint])
-            return [unpack(blob) for (blob,) in rows]
-    except (sqlite3.DatabaseError, safetensors.SafetensorError):  # new or damaged: start afresh
-        return []
+    def __enter__(self) -> Self:
+        try:
+            database = self._reopen()
+            if database is None:
+                self._path.unlink(missing_ok=True)
+                database = self._connect()
+                database.execute("CREATE TABLE tiles (tile TEXT PRIMARY KEY, crc INT, result BLOB)")
+                database.execute("CREATE TABLE job AS SELECT ? AS fingerprint", [self._job])
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        self._database = database
+        return self
 
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._database.close()
+        if isinstance(error, sqlite3.Error):
+            if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+                self._path.unlink(missing_ok=True)  # so that the next try starts afresh
+            raise self._failure(error) from error
 
-def run_resumably(
-    job: DetectionJob,
-    path: Path,
-    progress: Callable[[int, int], None] | None = None,
-    **engine_options: Any,
-) -> Detections:
-    """Run ``job``, reusing the tiles that the same job saved in ``path``.
+    def _failure(self, error: sqlite3.Error) -> HistonucleiError:
+        return HistonucleiError(f"Cannot save progress in {self._path.parent}: {error}.")
 
-    The caller deletes ``path`` once the results are safely written.
-    """
-    if len(job.tiles) <= 4:  # quicker to redo than to save
-        return job.run(progress, **engine_options)
-    source = job.slide.path.stat() if job.slide.path else None
-    fingerprint = (
-        f"{__version__} {source and (source.st_size, source.st_mtime_ns)} {job.fingerprint()}"
-    )
-    saved = _saved(path, fingerprint)
-    if not saved:
-        path.unlink(missing_ok=True)
+    def get(self, tile: Sequence[int]) -> bytes | None:
+        query = "SELECT crc, result FROM tiles WHERE tile = ?"
+        crc, blob = self._database.execute(query, [str([*tile])]).fetchone() or (None, None)
+        return blob if isinstance(blob, bytes) and zlib.crc32(blob) == crc else None
 
-    def results(database: sqlite3.Connection) -> Iterator[TileResult]:
-        yield from saved
-        finished = {result.tile for result in saved}
-        for result in run_tiles(job, [t for t in job.tiles if t not in finished], **engine_options):
-            if not result.coverage[1].any():  # a share that dropped out may be back next time
-                database.execute("INSERT INTO tiles VALUES (?, ?)", [fingerprint, pack(result)])
-            yield result
-
-    try:
-        with closing(sqlite3.connect(path, isolation_level=None)) as database:
-            database.execute("PRAGMA synchronous = OFF")  # a power cut costs only a new run
-            database.execute("CREATE TABLE IF NOT EXISTS tiles (job TEXT, result BLOB)")
-            return job.collect(results(database), progress)
-    except sqlite3.Error as error:
-        raise HistonucleiError(f"Cannot save progress in {path.parent}: {error}.") from error
+    def put(self, tile: Sequence[int], blob: bytes) -> None:
+        row = [str([*tile]), zlib.crc32(blob), blob]
+        self._database.execute("INSERT OR REPLACE INTO tiles VALUES (?, ?, ?)", row)

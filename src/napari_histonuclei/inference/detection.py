@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
+import time
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,18 @@ import pandas as pd
 
 from ..errors import HistonucleiError
 from ..models.architecture import GRID
-from ..models.catalogue import DEFAULT_DETECTOR, ModelLike, load_model
-from ..models.detector import LOWEST_SCORE, Candidates
+from ..models.catalogue import DEFAULT_DETECTOR, ModelLike, load_detector
+from ..models.detector import LOWEST_SCORE, Candidates, Detector
+from ..models.devices import choose_device
 from ..slides.slide import Slide, open_slide
 from ..slides.source import UNREADABLE
-from ..slides.tissue import TissueMask, find_tissue
+from ..slides.tissue import TissueMask
 from ..stains.vectors import H_AND_E, Stains
-from .engine import run_tiles
-from .regions import RegionLike, covers, resolve_region
-from .results import SAMPLE_STEP, Detections, TileResult, sample_positions
-from .stain_fit import stains_for_detection
+from .engine import default_workers
+from .job import Progress, SlideJob
+from .regions import RegionLike, covers
+from .results import SAMPLE_STEP, Detections, TileResult, pack, unpack, wanted_samples
+from .stain_fit import estimate_stains, stains_for_log
 from .tiles import TILE_SIZE, Tile, plan_tiles
 
 #: At this pixel size a lymphocyte is three pixels across.
@@ -31,9 +32,12 @@ COARSEST_MPP = 2.2
 _EDGE_SLACK = 2.0
 
 
-class DetectionJob:
-    """Everything that is decided once for a slide. Calling it on a tile analyses that tile."""
+def is_slow(detector: Detector) -> bool:
+    """Whether a user should be told how long it will take before it starts."""
+    return detector.card.kind == "log-cnn"
 
+
+class DetectionJob(SlideJob[Tile, TileResult]):
     def __init__(
         self,
         slide: Slide,
@@ -45,9 +49,8 @@ class DetectionJob:
         tile_size: int = TILE_SIZE,
         device: str = "cpu",
     ) -> None:
-        self.slide = slide
-        self.detector = load_model(model)
-        slide.require_brightfield()
+        self.detector = load_detector(model)
+        super().__init__(slide, region, tissue, device)
         self.mpp = slide.require_mpp()
         if self.mpp > COARSEST_MPP:
             raise HistonucleiError(
@@ -55,19 +58,13 @@ class DetectionJob:
                 "Use a scan at 10x or more."
             )
         self.scale = self.detector.card.mpp / self.mpp
-        self.region = resolve_region(slide, region)
-        self.device = device
-        tissue = tissue or find_tissue(slide)
         if self.detector.uses_stain_vectors:
-            self.stains = stains or stains_for_detection(slide, tissue)
+            fit = stains_for_log if self.detector.card.kind == "log" else estimate_stains
+            self.stains = stains or fit(slide, tissue=self.readable_tissue)
         else:
             self.stains = stains or H_AND_E.replace(white=slide.overview.white)
-        # What could not be read may be tissue, so it is tried again and then reported.
-        unreadable = slide.overview.gaps == UNREADABLE
-        if unreadable.any() and tissue.scale == slide.overview.scale:
-            tissue = TissueMask(tissue.mask | unreadable, tissue.scale)
-        self.tissue = tissue
-        self.tiles = plan_tiles(tissue, self.region, self.scale, tile_size)
+        tile_size = min(tile_size, self.detector.largest_tile)
+        self.tiles = plan_tiles(self.tissue, self.region, self.scale, tile_size)
         self.tile_size = -(-tile_size // GRID) * GRID
 
     def empty_results(self) -> Detections:
@@ -75,20 +72,26 @@ class DetectionJob:
 
     @property
     def method(self) -> str:
-        """Equal for jobs on one slide whose scores can stand side by side."""
         colours = self.stains.model_dump_json(exclude={"origin"})
         return f"{self.detector.fingerprint} {self.mpp} {self.tile_size} {colours}"
 
-    def fingerprint(self) -> str:
-        """Equal only for jobs that give the same results."""
-        digest = hashlib.sha256(f"{self.method} {self.device} {self.slide.fingerprint}".encode())
-        for part in (
-            self.region.wkb,
-            self.tissue.mask.tobytes(),
-            self.slide.overview.rgb.tobytes(),
-        ):
-            digest.update(part)
-        return digest.hexdigest()
+    def pack(self, result: TileResult) -> bytes | None:
+        return None if result.coverage[1].any() else pack(result)
+
+    def unpack(self, blob: bytes) -> TileResult:
+        return unpack(blob)
+
+    def expected_seconds(self, workers: int) -> float:
+        """How long the run should take, from the time that a small piece takes on this computer."""
+        halo, side = self.detector.halo, 256
+        piece = np.full((side, side, 3), 200, np.uint8)
+        self.detector.detect(piece[: 2 * halo + 8, : 2 * halo + 8], self.stains, self.device)
+        start = time.perf_counter()
+        self.detector.detect(piece, self.stains, self.device)
+        # log-cnn's windows lie wholly inside what it is given, so it works on a halo less.
+        pace = (time.perf_counter() - start) / (side - halo) ** 2
+        pixels = sum((tile.width + halo) * (tile.height + halo) for tile in self.tiles)
+        return pace * pixels / max(1, min(workers, default_workers(), len(self.tiles)))
 
     def __call__(self, tile: Tile) -> TileResult:
         halo, scale = self.detector.halo, self.scale
@@ -108,11 +111,7 @@ class DetectionJob:
         )
         keep &= self.tissue.contains(inside) & covers(self.region, *inside.T)
 
-        x, y = (
-            sample_positions(tile.x, tile.width, scale),
-            sample_positions(tile.y, tile.height, scale),
-        )
-        wanted = self.tissue.on_grid(x, y) & covers(self.region, x, y[:, None])
+        wanted = wanted_samples(tile, scale, self.tissue, self.region)
         unread = np.zeros_like(wanted)
         if gaps is not None:
             core = gaps[halo:-halo, halo:-halo] == UNREADABLE
@@ -121,21 +120,12 @@ class DetectionJob:
         candidates = Candidates(inside, found.score.round(4), found.label).select(keep)
         return TileResult(tile, candidates, np.stack([wanted & ~unread, wanted & unread]))
 
-    def collect(
-        self, finished: Iterable[TileResult], progress: Callable[[int, int], None] | None = None
-    ) -> Detections:
+    def run(self, progress: Progress | None = None, **options: Any) -> Detections:
+        """``options`` are those of ``finished_tiles``."""
         results = self.empty_results()
-        for done, result in enumerate(finished, 1):
+        for result in self.finished_tiles(progress, **options):
             results.add(result, self.region)
-            if progress:
-                progress(done, len(self.tiles))
         return results
-
-    def run(
-        self, progress: Callable[[int, int], None] | None = None, **engine_options: Any
-    ) -> Detections:
-        with closing(run_tiles(self, self.tiles, **engine_options)) as finished:
-            return self.collect(finished, progress)
 
     def threshold(self, chosen: float | None) -> float:
         """Check a threshold, or supply the model's own."""
@@ -155,7 +145,7 @@ def detect_nuclei(
     stains: Stains | None = None,
     tile_size: int = TILE_SIZE,
     workers: int | None = None,
-    device: str = "cpu",
+    device: str = "auto",
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> pd.DataFrame:
@@ -191,7 +181,7 @@ def detect_nuclei(
         tissue=tissue,
         stains=stains,
         tile_size=tile_size,
-        device=device,
+        device=choose_device(device, remote=bool(scheduler)),
     )
     threshold = job.threshold(threshold)
     results = job.run(progress, workers=workers, scheduler=scheduler)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import threading
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,17 +13,19 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+import cloudpickle
 import cv2
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from ..errors import HistonucleiError
-from .tiles import Tile
 
+#: A tile, or whatever else one task works on.
+Unit = TypeVar("Unit")
 Result = TypeVar("Result")
 #: Called before each batch; returns a test for tiles that should go first, or None for no change.
-Focus = Callable[[], Callable[[Tile], bool] | None]
+Focus = Callable[[], Callable[[Any], bool] | None]
 
 #: Each worker holds about 100 MB.
 _MAX_DEFAULT_WORKERS = 12
@@ -33,21 +37,23 @@ def default_workers() -> int:
 
 
 def run_tiles(
-    task: Callable[[Tile], Result],
-    tiles: Sequence[Tile],
+    task: Callable[[Unit], Result],
+    tiles: Sequence[Unit],
     *,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
     focus: Focus | None = None,
 ) -> Generator[Result, None, None]:
-    """Yield ``task(tile)`` for every tile. Closing the generator cancels the rest.
+    """Yield ``task(tile)`` for every tile, in order unless there is a ``focus``.
+
+    Closing the generator cancels the rest.
 
     Tiles go to Dask in small graphs that overlap in time. That bounds memory, keeps every worker
     busy, and lets the order follow the user's view.
     """
     if workers is not None and workers < 1:
         raise HistonucleiError("The number of workers must be at least 1.")
-    waiting = deque(tiles)
+    waiting = deque(enumerate(tiles))
     running: deque[Future[Any]] = deque()
     name = f"tile-{uuid.uuid4().hex}"
     backend = _cluster(task, scheduler) if scheduler else _threads(task, workers)
@@ -55,15 +61,15 @@ def run_tiles(
         while waiting or running:
             while waiting and len(running) < _BATCHES_IN_FLIGHT:
                 if focus and (in_view := focus()):
-                    waiting = deque(sorted(waiting, key=lambda tile: (not in_view(tile), tile.row)))
-                batch = [waiting.popleft() for _ in range(min(width, len(waiting)))]
-                tasks = [Task((name, *t[:2]), operator.call, shared, t) for t in batch]
+                    waiting = deque(sorted(waiting, key=lambda one: (not in_view(one[1]), one[0])))
+                batch = [waiting.popleft() for _ in range(min(width(), len(waiting)))]
+                tasks = [Task((name, n), operator.call, shared, tile) for n, tile in batch]
                 graph = {one.key: one for one in tasks}
                 running.append(drivers.submit(get, graph, list(graph)))
             yield from running.popleft().result()
 
 
-_Backend = tuple[Callable[..., Any], Any, int]
+_Backend = tuple[Callable[..., Any], Any, Callable[[], int]]
 
 
 @contextmanager
@@ -76,7 +82,7 @@ def _threads(task: Any, workers: int | None) -> Iterator[_Backend]:
         cv2.setNumThreads(1)
     try:
         # Dask's callbacks are global, and those of napari's drawing must not fire here.
-        yield partial(dask.threaded.get, pool=pool, callbacks=[]), task, count
+        yield partial(dask.threaded.get, pool=pool, callbacks=[]), task, lambda: count
     finally:
         pool.shutdown(cancel_futures=True)
         if count > 1:
@@ -84,7 +90,11 @@ def _threads(task: Any, workers: int | None) -> Iterator[_Backend]:
 
 
 @contextmanager
-def _cluster(task: Any, address: str) -> Iterator[_Backend]:
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client for an address, so that many runs share one. A client, or None, stays as it is."""
+    if not isinstance(scheduler, str):
+        yield scheduler
+        return
     try:
         from distributed import Client
     except ImportError as error:
@@ -92,10 +102,40 @@ def _cluster(task: Any, address: str) -> Iterator[_Backend]:
             "Clusters need the 'cluster' extra: pip install '.[cluster]'."
         ) from error
     try:
-        client = Client(address, set_as_default=False, timeout=10)
+        client = Client(scheduler, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
-        raise HistonucleiError(f"No Dask scheduler answers at {address}.") from error
+        raise HistonucleiError(f"No Dask scheduler answers at {scheduler}.") from error
     with client:
-        # Submitted rather than scattered, so that the scheduler can replace a lost worker's copy.
-        shared = client.submit(operator.itemgetter(0), (task,), pure=False)
-        yield client.get, shared, max(1, sum(client.nthreads().values()))
+        yield client
+
+
+@contextmanager
+def _cluster(task: Any, scheduler: Any) -> Iterator[_Backend]:
+    with connected(scheduler) as client:
+        # The task, with its model, goes to each worker once. It is submitted rather than scattered,
+        # so that the scheduler can replace a lost worker's copy, and wrapped in bytes, so that the
+        # scheduler never opens the slide.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = client.submit(_Parcel, cloudpickle.dumps(task), pure=False)
+
+        def width() -> int:  # workers may join while it runs
+            return max(1, sum(client.nthreads().values()))
+
+        yield client.get, shared, width
+
+
+class _Parcel:
+    """A task that is unpacked where it is first called."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed, self._task, self._lock = packed, None, threading.Lock()
+
+    def __call__(self, tile: Any) -> Any:
+        with self._lock:
+            if self._task is None:
+                self._task = cloudpickle.loads(self._packed)
+        return self._task(tile)  # type: ignore[misc]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (_Parcel, (self._packed,))

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import safetensors.numpy
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..models.card import ModelCard
 from ..models.detector import Candidates
+from ..slides.tissue import TissueMask
 from .grid import Bounds, by_cell
 from .regions import covers
 from .tiles import Tile
@@ -27,11 +29,34 @@ def sample_positions(start: int, length: int, scale: float) -> NDArray[np.float6
     return (np.arange(start, start + length, SAMPLE_STEP) + SAMPLE_STEP / 2) * scale - 0.5
 
 
+def wanted_samples(
+    tile: Tile, scale: float, tissue: TissueMask, region: BaseGeometry
+) -> NDArray[np.bool_]:
+    """Which of a tile's area samples are tissue within the region."""
+    x, y = sample_positions(tile.x, tile.width, scale), sample_positions(tile.y, tile.height, scale)
+    return tissue.on_grid(x, y) & covers(region, x, y[:, None])
+
+
 class TileResult(NamedTuple):
     tile: Tile
     candidates: Candidates  # level-0 pixels
     #: (2, rows, columns) samples: tissue that was searched, and tissue that could not be read.
     coverage: NDArray[np.bool_]
+
+
+def pack(result: TileResult) -> bytes:
+    arrays = {name: np.ascontiguousarray(a) for name, a in result.candidates._asdict().items()}
+    arrays |= {"tile": np.array(result.tile), "coverage": np.packbits(result.coverage, axis=-1)}
+    return bytes(safetensors.numpy.save(arrays))
+
+
+def unpack(blob: bytes) -> TileResult:
+    arrays = safetensors.numpy.load(blob)
+    tile = Tile(*arrays["tile"].tolist())
+    coverage = np.unpackbits(arrays["coverage"], axis=-1, count=tile.width // SAMPLE_STEP).view(
+        bool
+    )
+    return TileResult(tile, Candidates(*(arrays[name] for name in Candidates._fields)), coverage)
 
 
 class Summary(NamedTuple):
@@ -50,13 +75,13 @@ class Summary(NamedTuple):
             text = f"{_nuclei(self.nuclei)}." if self.nuclei else "No tissue found."
         else:
             text = (
-                f"{_nuclei(self.nuclei - self.beyond)} in {_area(self.tissue_mm2)} of tissue: "
-                f"{self.nuclei_per_mm2:,.0f} per mm²."
+                f"{_nuclei(self.nuclei - self.beyond)} in {describe_area(self.tissue_mm2)} of "
+                f"tissue: {self.nuclei_per_mm2:,.0f} per mm²."
             )
             if self.beyond:
                 text += f" {self.beyond:,} more outside the area searched."
         if self.unread_mm2:
-            text += f" {_area(self.unread_mm2)} could not be read and is left out."
+            text += f" {describe_area(self.unread_mm2)} could not be read and is left out."
         return text
 
 
@@ -64,7 +89,7 @@ def _nuclei(count: int) -> str:
     return "1 nucleus" if count == 1 else f"{count:,} nuclei"
 
 
-def _area(mm2: float) -> str:
+def describe_area(mm2: float) -> str:
     if mm2 < 0.01:
         return f"{mm2 * 1e6:,.0f} µm²"
     return f"{mm2:,.1f} mm²" if mm2 >= 10 else f"{mm2:.3g} mm²"
@@ -127,6 +152,12 @@ class Detections:
         kept = [self.cells[key].candidates] if key in self.cells else []
         self._store(key, Candidates.join([*kept, result.candidates]), coverage)
 
+    def put_unsearched(self, found: Candidates) -> None:
+        """Add candidates from anywhere on the slide, without adding to the area searched."""
+        nowhere = np.zeros((2, 0, 0), bool)
+        for key, group in by_cell(found.xy[:, 0], found.xy[:, 1], self.tile_size * self.scale):
+            self.put(TileResult(Tile(*key, 0, 0, 0, 0), found.select(group), nowhere))
+
     def whole_cell(self, key: tuple[int, int]) -> TileResult:
         size = self.tile_size
         tile = Tile(*key, key[0] * size, key[1] * size, size, size)
@@ -174,6 +205,15 @@ class Detections:
                 counts += (self._coverage(key) & self._samples_in(key, region)).sum(axis=(1, 2))
         searched, unread = counts * (SAMPLE_STEP * self.card.mpp / 1000) ** 2
         return float(searched), float(unread)
+
+    def unread_places(self) -> NDArray[np.float64]:
+        """(N, 2) level-0 positions all over the tissue that could not be read."""
+        places = [np.empty((0, 2))]
+        for key, cell in self.cells.items():
+            if cell.counts[1]:
+                samples = np.argwhere(self._coverage(key)[1, ::2, ::2])[:, ::-1] * 2 * SAMPLE_STEP
+                places.append((samples + np.multiply(key, self.tile_size)) * self.scale)
+        return np.concatenate(places)
 
     def summary(self, threshold: float) -> Summary:
         cells = list(self.cells.values())

@@ -51,7 +51,7 @@ def estimate_stains(
     return fit_strengths(preset, pixels, white) if preset else fit_macenko(pixels, white)
 
 
-def stains_for_detection(slide: Slide, tissue: TissueMask) -> Stains:
+def stains_for_log(slide: Slide, *, tissue: TissueMask) -> Stains:
     """On the H&E training sets, standard vectors find nuclei better than estimated ones.
 
     Counterstains vary too much in colour for that, so H-DAB keeps its estimate.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +19,12 @@ from .tiff_source import TiffSource
 SUFFIXES = frozenset(
     (".svs", ".ndpi", ".scn", ".mrxs", ".dcm", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".avs")
 ) | {".tif", ".tiff", ".btf", ".zarr", ".png", ".jpg", ".jpeg", ".bmp"}
-_OUR_OUTPUT = ".stains.ome.tif"
+_OUR_OUTPUT = (
+    ".stains.ome.tif",
+    ".patches.ome.tif",
+    ".patches.probabilities.ome.tif",
+    ".overview.jpg",
+)
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 #: The other TIFF dialects overlap, pad or offset their tiles in ways that OpenSlide knows.
 _PLAIN_TIFF_VENDORS = (None, "aperio", "generic-tiff")
@@ -86,6 +93,21 @@ def _dicom_series(folder: Path) -> list[Path]:
         except (openslide.OpenSlideError, KeyError):
             series[str(file)] = file
     return list(series.values())
+
+
+def revision_of(path: Path) -> str:
+    """A digest of the names, sizes and dates of the files that hold a slide."""
+    files = [path]
+    if path.suffix.lower() == ".dcm":
+        files = _dicom_files(path.parent)
+    elif path.suffix.lower() in (".vms", ".vmu"):
+        files = list(path.parent.glob(f"{glob.escape(path.stem)}*"))
+    elif path.is_dir() and not _is_zarr(path):
+        files = _dicom_files(path)
+    elif path.is_dir() or path.suffix.lower() == ".mrxs":
+        files += (path if path.is_dir() else path.with_suffix("")).rglob("*")
+    stamps = sorted((file.name, (s := file.stat()).st_size, s.st_mtime_ns) for file in files)
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
 def find_slides(path: Path, *, skip: Path | None = None) -> Iterator[Path]:

@@ -6,22 +6,21 @@ from pathlib import Path
 
 import pooch
 
+from ..cache import cache_folder
 from ..errors import HistonucleiError
 from .synthetic import synthetic_tissue, write_pyramid
 
 SKIN_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"
 SKIN_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"
-CACHE_VARIABLE = "HISTONUCLEI_CACHE"
 _SKIN = "CMU-1-Small-Region.svs"
 
 
 def _cache() -> pooch.Pooch:
     return pooch.create(
-        pooch.os_cache("napari-histonuclei"),
+        cache_folder(),
         base_url="",
         registry={_SKIN: f"sha256:{SKIN_SHA256}"},
         urls={_SKIN: SKIN_URL},
-        env=CACHE_VARIABLE,
     )
 
 
@@ -35,7 +34,7 @@ def skin_slide() -> Path:
 
 def synthetic_slide() -> Path:
     """A generated slide, with its true nuclei in a CSV file beside it."""
-    path = Path(_cache().abspath) / "Synthetic H&E.ome.tif"
+    path = cache_folder() / "Synthetic H&E.ome.tif"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         rgb, centres = synthetic_tissue(3600, 2700)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ..errors import HistonucleiError, UnknownPixelSizeError
 from .array_source import ArraySource
 from .colour import content_problem
-from .formats import open_source
+from .formats import open_source, revision_of
 from .glass import white_point
 from .identity import file_identity, pixel_identity
 from .openslide_source import OpenSlideSource
@@ -171,6 +171,12 @@ class Slide:
         else:
             identity = pixel_identity(self.source)
         return identity[:32]
+
+    def revision(self) -> str:
+        """Changes whenever the pixels may have, which the fingerprint's samples could miss."""
+        stamp = revision_of(self.path) if self.path else ""
+        pixels = hashlib.sha256(self.overview.rgb.tobytes()).hexdigest()
+        return f"{stamp} {self.fingerprint} {pixels}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Tasks carry the path, never an open handle.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -15,7 +16,10 @@ from ..inference.regions import covers
 from ..models.architecture import FLARE, HEAT_STRIDE
 from ..models.detector import NO_CLASS, find_class
 from ..models.fitting import Batch
-from ..stains.density import optical_density
+from ..models.log_cnn import WINDOW, WINDOW_STRIDE, InputKind, window_input
+from ..stains.density import optical_density, transmitted_light
+from ..stains.macenko import fit_macenko
+from ..stains.vectors import Stains
 from .augment import random_view, vary_optics, vary_stains
 from .datasets import NOT_NUCLEUS, NUCLEUS, LabelledImage
 
@@ -42,6 +46,13 @@ class Example:
     label: NDArray[np.int16]
     #: 1 where the truth is known. None is everywhere.
     known: NDArray[np.uint8] | None = None
+    #: A larger network's heat map, out of 255, which is learned in place of the points.
+    taught: NDArray[np.uint8] | None = None
+
+    @cached_property
+    def stains(self) -> Stains:
+        step = max(1, round((self.rgb.size / 3e5) ** 0.5))
+        return fit_macenko(self.rgb[::step, ::step].reshape(-1, 3), self.white)
 
     def is_known(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
         if self.known is None:
@@ -84,11 +95,21 @@ def load_example(image: LabelledImage, mpp: float, classes: Sequence[str]) -> Ex
 
 
 class CropSampler:
-    """``strength`` scales the augmentation: 0 leaves only turns, mirroring and optics."""
+    """``strength`` scales the augmentation: 0 leaves only turns, mirroring and optics.
+
+    With ``windows``, crops are that input of ``log-cnn``, and wide enough for all their windows.
+    """
 
     def __init__(
-        self, examples: Sequence[Example], *, mpp: float, strength: float, seed: int
+        self,
+        examples: Sequence[Example],
+        *,
+        mpp: float,
+        strength: float,
+        seed: int,
+        windows: InputKind | None = None,
     ) -> None:
+        self._windows = windows
         self._examples = examples
         self._strength = strength
         self._sigma = TARGET_SIGMA_UM / mpp
@@ -126,16 +147,25 @@ class CropSampler:
         y, x = np.divmod(self._rng.choice(np.flatnonzero(example.known > 0)), extent[0])
         return np.array([x, y]) + self._rng.uniform(-8, 8, 2)
 
+    def _inputs(self, example: Example, view: NDArray[np.float64]) -> NDArray[np.float32]:
+        context = WINDOW - WINDOW_STRIDE if self._windows else 0
+        view = view + np.array([0, 0, context / 2])
+        side = CROP + context
+        rgb = cv2.warpAffine(
+            example.rgb, view, (side, side), flags=cv2.INTER_CUBIC, borderValue=example.white
+        )
+        rgb = vary_optics(self._rng, np.asarray(rgb, np.uint8))
+        density = optical_density(rgb, example.white, flare=0 if self._windows else FLARE)
+        if not self._windows:
+            return vary_stains(self._rng, density, self._strength)
+        # Macenko's method undoes most of another lab's staining, so less of that is left to learn.
+        rgb = transmitted_light(vary_stains(self._rng, density, self._strength / 3))
+        return window_input(rgb, example.stains.replace(white=(255, 255, 255)), self._windows)
+
     def _crop(self, example: Example, centre: NDArray[np.float64]) -> Batch:
         rng = self._rng
         view = random_view(rng, centre, CROP, self._strength)
-        rgb = cv2.warpAffine(
-            example.rgb, view, (CROP, CROP), flags=cv2.INTER_CUBIC, borderValue=example.white
-        )
-        density = optical_density(
-            vary_optics(rng, np.asarray(rgb, np.uint8)), example.white, flare=FLARE
-        )
-
+        inputs = self._inputs(example, view)
         xy = (example.xy @ view[:, :2].T + view[:, 2]).astype(np.float32)
         near = ((xy > -8) & (xy < CROP + 8)).all(axis=1)
         side = CROP // HEAT_STRIDE
@@ -148,10 +178,18 @@ class CropSampler:
         if (example.label[near] != NO_CLASS).any():
             core = target > _CLASS_CORE
             label[core] = example.label[near][peaks[:, core].argmax(axis=0)]
+        if example.taught is not None:
+            target = _warp_map(example.taught, view, cv2.INTER_LINEAR) / 255
         known = np.ones((side, side), np.float32)
         if example.known is not None:
-            mask = cv2.warpAffine(example.known, view, (CROP, CROP), flags=cv2.INTER_NEAREST)
-            known[:] = cv2.resize(
-                mask.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA
-            )
-        return Batch(vary_stains(rng, density, self._strength), target, known, label)
+            known = _warp_map(example.known, view, cv2.INTER_NEAREST)
+        return Batch(inputs, target, known, label)
+
+
+def _warp_map(
+    values: NDArray[np.uint8], view: NDArray[np.float64], how: int
+) -> NDArray[np.float32]:
+    """The part of an example's map that a crop covers, in the heat map's pixels."""
+    crop = cv2.warpAffine(values, view, (CROP, CROP), flags=how).astype(np.float32)
+    side = CROP // HEAT_STRIDE
+    return np.asarray(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA), np.float32)

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ class LabelledImage:
         return int((self.status == NUCLEUS).sum())
 
 
-def _by_stem(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
+def files_by_stem(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
     files = sorted(folder.iterdir()) if folder.is_dir() else []
     return {file.stem: file for file in files if file.suffix.lower() in suffixes}
 
@@ -68,8 +69,8 @@ def read_dataset(folder: Path, *, mpp: float | None = None) -> list[LabelledImag
     sizes = (
         index.numbers("mpp", allow_empty=True) if "mpp" in index else np.full(len(index), np.nan)
     )
-    pictures = _by_stem(folder / "images", SUFFIXES)
-    tables = _by_stem(folder / "points", frozenset([".csv", ".tsv", ".txt"]))
+    pictures = files_by_stem(folder / "images", SUFFIXES)
+    tables = files_by_stem(folder / "points", frozenset([".csv", ".tsv", ".txt"]))
     images: dict[str, LabelledImage] = {}
     columns = (index.text(column) for column in ("id", "patient", "split", "checked", "glass"))
     for name, patient, split, checked, glass, size in zip(*columns, sizes, strict=True):
@@ -150,11 +151,15 @@ def class_names(images: Sequence[LabelledImage]) -> tuple[str, ...]:
     return tuple(spellings[folded] for folded in sorted(spellings))
 
 
-def select_split(images: Sequence[LabelledImage], split: str) -> list[LabelledImage]:
+def select_split(
+    images: Sequence[LabelledImage], split: str | None
+) -> tuple[str, list[LabelledImage]]:
+    """A split and its images. The default is 'test' if there is one, and otherwise 'all'."""
+    split = split or ("test" if any(image.split == "test" for image in images) else "all")
     chosen = [image for image in images if split.lower() in ("all", image.split)]
     if not chosen:
         raise HistonucleiError(f"No image has the split '{split}'.")
-    return chosen
+    return split, chosen
 
 
 def without_test_patients(images: Sequence[LabelledImage]) -> list[LabelledImage]:
@@ -162,9 +167,17 @@ def without_test_patients(images: Sequence[LabelledImage]) -> list[LabelledImage
     return [image for image in images if image.patient not in tested]
 
 
-def hold_out_patients(
-    images: Sequence[LabelledImage], share: float
-) -> tuple[list[LabelledImage], list[LabelledImage]]:
+class _OfPatient(Protocol):
+    @property
+    def dataset(self) -> str: ...
+    @property
+    def patient(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=_OfPatient)
+
+
+def hold_out_patients(images: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:
     """Split into training and held-out images, holding out a share of each set's patients.
 
     A set with fewer than four patients gives up none.

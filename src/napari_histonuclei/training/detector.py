@@ -1,4 +1,4 @@
-"""Train the heat-map detector from points."""
+"""Train a detector from points."""
 
 from __future__ import annotations
 
@@ -6,69 +6,87 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from ..errors import HistonucleiError
-from ..models.architecture import heat_map_layers
 from ..models.card import Accuracy, ModelCard, TrainingData
+from ..models.catalogue import build_model
+from ..models.devices import choose_device
 from ..models.fitting import fit_steps
 from ..models.heat_map import HeatMapDetector
-from ..models.network import HeatMapNetwork, choose_device
-from .crops import CropSampler, load_example
+from ..models.log_cnn import InputKind, LogCnnDetector
+from .bootstrap import find_mistakes
+from .crops import load_example
 from .datasets import LabelledImage, hold_out_patients
 from .evaluation import choose_threshold, class_scores, predict, score
 from .metrics import MATCH_RADIUS_UM
+from .recipes import RECIPES, new_network, sampler_for
 
 MODEL_MPP = 0.5
-STEPS = 4000
-BATCH = 14
-RATE = 0.01
 AUGMENTATION = 0.8
 _CHECKPOINT_EVERY = 2000
+#: The shares of a run after which mistakes are sought, and the pixels searched for each step.
+_BOOTSTRAP_AT = (0.5, 0.75)
+_SEARCHED_PER_STEP = 3000
+
+TrainedDetector = HeatMapDetector | LogCnnDetector
 
 
 def train_detector(
     images: Sequence[LabelledImage],
     *,
     name: str,
-    steps: int = STEPS,
+    windows: InputKind | None = None,
+    bootstrap: bool = True,
+    steps: int | None = None,
     held_out: float = 0.1,
     classes: tuple[str, ...] = (),
     seed: int = 0,
     device: str = "auto",
     checkpoint: Path | None = None,
     progress: Callable[[int, int, float], None] | None = None,
-) -> HeatMapDetector:
+) -> TrainedDetector:
     """Train from scratch. A share of the patients is held out to set the threshold and measure.
 
+    It is a network like ``cnn``, or with ``windows`` like ``log-cnn`` on that input.
     ``progress`` receives the step, the number of steps and the loss. ``checkpoint`` is a model
     file that is rewritten as training goes.
     """
     training, validation = hold_out_patients(images, held_out)
     if not any(image.nuclei for image in training):
         raise HistonucleiError("There are no points to learn from.")
+    classes = () if windows else classes
     examples = [load_example(image, MODEL_MPP, classes) for image in training]
-    sampler = CropSampler(examples, mpp=MODEL_MPP, strength=AUGMENTATION, seed=seed)
     card = ModelCard(
         name=name,
-        kind="heatmap",
+        kind="log-cnn" if windows else "heatmap",
         mpp=MODEL_MPP,
         threshold=0.25,
         classes=classes,
+        settings={"input": windows} if windows else {},
         training_data=describe_data(training),
     )
+    recipe = RECIPES[card.kind]
+    steps = steps or recipe.steps
+    sampler = sampler_for(card, examples, strength=AUGMENTATION, seed=seed)
     torch.manual_seed(seed)
-    network = HeatMapNetwork(heat_map_layers(len(classes)))
+    network, rng = new_network(card), np.random.default_rng(seed)
     typical = sampler.batch(128).density
+    next_batch = partial(sampler.batch, recipe.batch)
     losses = fit_steps(
-        network, partial(sampler.batch, BATCH), steps=steps, rate=RATE, device=choose_device(device)
+        network, next_batch, steps=steps, rate=recipe.rate, device=choose_device(device)
     )
+    rounds = [round(share * steps) for share in _BOOTSTRAP_AT]
     for step, loss in enumerate(losses, 1):
+        if bootstrap and recipe.always_bootstraps and step in rounds:
+            so_far = build_model(card, network.export(typical))
+            sampler.mistakes = find_mistakes(so_far, examples, rng, _SEARCHED_PER_STEP * steps)
         if checkpoint and step % _CHECKPOINT_EVERY == 0:
-            HeatMapDetector(card, network.export(typical)).save(checkpoint)
+            build_model(card, network.export(typical)).save(checkpoint)
         if progress:
             progress(step, steps, loss)
-    detector = HeatMapDetector(card, network.export(typical))
+    detector: TrainedDetector = build_model(card, network.export(typical))
     if checkpoint:
         detector.save(checkpoint)
     return calibrate(detector, validation) if validation else detector
@@ -79,7 +97,7 @@ def learnable(classes: tuple[str, ...]) -> tuple[str, ...]:
     return classes if len(classes) > 1 else ()
 
 
-def calibrate(detector: HeatMapDetector, validation: Sequence[LabelledImage]) -> HeatMapDetector:
+def calibrate(detector: TrainedDetector, validation: Sequence[LabelledImage]) -> TrainedDetector:
     """Set the threshold on held-out images, and put the accuracy there on the card."""
     predictions = predict(detector, validation)
     threshold = choose_threshold(predictions)

@@ -13,21 +13,19 @@ import torch
 
 from ..errors import HistonucleiError
 from ..inference.regions import covers
-from ..models.architecture import HEAD, heat_map_layers
 from ..models.card import Accuracy
+from ..models.catalogue import build_model
 from ..models.detector import NO_CLASS, Detector, find_class
+from ..models.devices import choose_device
 from ..models.fitting import fit_steps
-from ..models.heat_map import HeatMapDetector
-from ..models.network import HeatMapNetwork, choose_device
 from .bootstrap import find_mistakes
-from .crops import CropSampler, load_example
+from .crops import load_example
 from .datasets import NUCLEUS, UNCONFIRMED, LabelledImage, class_names
-from .detector import describe_data, learnable
+from .detector import TrainedDetector, describe_data, learnable
 from .evaluation import predict, score
 from .metrics import MATCH_RADIUS_UM, DetectionScore
+from .recipes import RECIPES, inherited_network, sampler_for
 
-STEPS = 330
-BATCH = 12
 AUGMENTATION = 0.4
 #: With this many nuclei in checked fields, the model learns at the full rate.
 _AMPLE_NUCLEI = 500
@@ -42,7 +40,7 @@ _FEWEST_TO_TELL = 30
 
 @dataclass(frozen=True)
 class Retrained:
-    detector: HeatMapDetector
+    detector: TrainedDetector
     #: Before and after, on fields that neither model trained on, if there are enough.
     comparison: tuple[DetectionScore, DetectionScore] | None
     fields_tested: int
@@ -102,23 +100,8 @@ def keep_back(images: Sequence[LabelledImage], seen: Sequence[str]) -> list[Labe
     return kept if sum(map(_checked_nuclei, kept)) >= _FEWEST_TO_TELL else []
 
 
-def _inherit(parent: HeatMapDetector, classes: tuple[str, ...]) -> HeatMapNetwork:
-    """The parent's network, with a map for each class. A class that it knew keeps its weights."""
-    network = HeatMapNetwork(heat_map_layers(len(classes)))
-    weights = dict(parent.weights)
-    known = (None, *parent.card.classes)
-    for name in (f"conv.{HEAD}.weight", f"conv.{HEAD}.bias"):
-        maps = dict(zip(known, np.split(weights[name], len(known)), strict=True))
-        weights[name] = np.concatenate(
-            [maps.get(c, np.zeros_like(maps[None])) for c in (None, *classes)]
-        )
-    network.restore(weights)
-    network.rounded = True
-    return network
-
-
 def fine_tune(
-    parent: HeatMapDetector,
+    parent: TrainedDetector,
     images: Sequence[LabelledImage],
     *,
     name: str,
@@ -128,13 +111,14 @@ def fine_tune(
     seed: int = 0,
     device: str = "auto",
     progress: Callable[[int, int, float], None] | None = None,
-) -> HeatMapDetector:
+) -> TrainedDetector:
     """Train on all of ``images``. ``progress`` receives the step, the steps and the loss."""
     named = class_names(images)
     new = tuple(name for name in named if find_class(parent.card.classes, name) == NO_CLASS)
     if not named or new != named:  # a wholly new set of classes replaces the parent's
         named = parent.card.classes + new
-    classes = learnable(named)
+    recipe = RECIPES[parent.card.kind]
+    classes = learnable(named) if parent.card.kind == "heatmap" else ()
     examples = [load_example(image, parent.card.mpp, classes) for image in images]
     examples = [e for e in examples if e.known is None or e.known.any()]
     if not examples:
@@ -147,7 +131,8 @@ def fine_tune(
     ample = min(1, checked / _AMPLE_NUCLEI) ** 0.6
     edits = sum(int((image.status != UNCONFIRMED).sum()) for image in images)
     steps = steps or min(
-        STEPS, min(80, 30 + 3 * edits) + 2 * checked + 60 * (classes != parent.card.classes)
+        recipe.retraining_steps,
+        min(80, 30 + 3 * edits) + 2 * checked + 60 * (classes != parent.card.classes),
     )
     threshold = parent.card.threshold + ample * (_FAMILIAR_THRESHOLD - parent.card.threshold)
 
@@ -164,13 +149,13 @@ def fine_tune(
         }
     )
     torch.manual_seed(seed)
-    network = _inherit(parent, classes)
-    sampler = CropSampler(examples, mpp=card.mpp, strength=AUGMENTATION, seed=seed)
+    network = inherited_network(parent, card)
+    sampler = sampler_for(card, examples, strength=AUGMENTATION, seed=seed)
     typical = sampler.batch(48).density
     rng = np.random.default_rng(seed)
     losses = fit_steps(
         network,
-        partial(sampler.batch, BATCH),
+        partial(sampler.batch, recipe.retraining_batch),
         steps=steps,
         rate=rate or _GENTLE_RATE + ample * (_FULL_RATE - _GENTLE_RATE),
         device=choose_device(device),
@@ -178,12 +163,12 @@ def fine_tune(
     )
     for step in range(steps):
         if bootstrap and step % min(500, -(-steps // _BOOTSTRAP_ROUNDS)) == 0:
-            so_far = HeatMapDetector(card, network.export(typical))
-            sampler.mistakes = find_mistakes(so_far, examples, rng)
+            so_far = build_model(card, network.export(typical))
+            sampler.mistakes = find_mistakes(so_far, examples, rng, recipe.searched)
         loss = next(losses)
         if progress:
             progress(step + 1, steps, loss)
-    return HeatMapDetector(card, network.export(typical))
+    return build_model(card, network.export(typical))
 
 
 def retrain(parent: Detector, images: Sequence[LabelledImage], **options: Any) -> Retrained:
@@ -191,12 +176,14 @@ def retrain(parent: Detector, images: Sequence[LabelledImage], **options: Any) -
 
     ``options`` are those of ``fine_tune``.
     """
-    if not isinstance(parent, HeatMapDetector):
+    if not isinstance(parent, TrainedDetector):
         raise HistonucleiError(f"{parent.card.name} has no weights to retrain. Start from cnn.")
     tests = keep_back(images, parent.card.seen_fields)
     detector = fine_tune(parent, [image for image in images if image not in tests], **options)
-    lone_class = class_names(images) and not detector.card.classes
-    note = "It learned no classes: that takes points of at least two." if lone_class else ""
+    note = ""
+    if class_names(images) and not detector.card.classes:
+        need = "points of at least two" if parent.card.kind == "heatmap" else "a start from cnn"
+        note = f"It learned no classes: that takes {need}."
     if not tests:
         return Retrained(detector, None, 0, note)
     before, after = (score(predict(d, tests), d.card.threshold) for d in (parent, detector))

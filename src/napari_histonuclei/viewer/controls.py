@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QWheelEvent
+from qtpy.QtGui import QColor, QIcon, QImage, QPixmap, QWheelEvent
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -16,9 +18,12 @@ from qtpy.QtWidgets import (
     QPushButton,
     QSizePolicy,
     QSlider,
+    QSpinBox,
     QVBoxLayout,
     QWidget,
 )
+
+from ..inference.engine import default_workers
 
 
 class Text(QLabel):
@@ -54,6 +59,22 @@ class Choice(QComboBox):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
+
+
+class MapChoice(Choice):
+    """Which map to show: the classes, or the probability of one of them."""
+
+    def offer(self, classes: Sequence[str]) -> None:
+        items = ["The likeliest class", *(f"Probability of {name}" for name in classes)]
+        if items != [self.itemText(index) for index in range(self.count())]:
+            self.blockSignals(True)
+            self.clear()
+            self.addItems(items)
+            self.blockSignals(False)
+
+    @property
+    def label(self) -> int | None:
+        return self.currentIndex() - 1 if self.currentIndex() > 0 else None
 
 
 def button(label: str, action: Callable[[], object], tip: str = "") -> QPushButton:
@@ -123,6 +144,43 @@ class Folded(QWidget):
     def _on_toggled(self, unfolded: bool) -> None:
         self.header.setText(f"{'▾' if unfolded else '▸'} {self._title}")
         self._content.setVisible(unfolded)
+
+
+class Machine(QWidget):
+    """How much of the computer to use."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.workers = QSpinBox(minimum=1, maximum=64, value=default_workers())
+        self.device = Choice("auto", "cpu", "cuda", "mps")
+        self.device.setToolTip("auto uses a graphics card if there is one.")
+        self.setLayout(column(row("Threads", self.workers), row("Device", self.device)))
+
+
+def as_pixmap(rgb: NDArray[np.uint8]) -> QPixmap:
+    height, width = rgb.shape[:2]
+    return QPixmap(
+        QImage(rgb.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+    )
+
+
+def swatch(colour: str) -> QIcon:
+    square = QPixmap(14, 14)
+    square.fill(QColor(colour))
+    icon = QIcon(square)
+    icon.addPixmap(square, QIcon.Mode.Selected)
+    return icon
+
+
+class Figure(QLabel):
+    """A picture as wide as the dock, which takes no room while there is none."""
+
+    def show_image(self, rgb: NDArray[np.uint8] | None) -> None:
+        if rgb is not None:
+            self.setPixmap(
+                as_pixmap(rgb).scaledToWidth(310, Qt.TransformationMode.SmoothTransformation)
+            )
+        self.setVisible(rgb is not None)
 
 
 def ask_open(parent: QWidget, title: str, kinds: str) -> Path | None:

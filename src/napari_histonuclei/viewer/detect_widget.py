@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,38 +11,36 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel, QSpinBox
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLabel
 from shapely.geometry.base import BaseGeometry
 
 from ..annotations.export import export_nuclei
 from ..errors import HistonucleiError
-from ..inference.detection import DetectionJob
-from ..inference.engine import default_workers
+from ..inference.detection import DetectionJob, is_slow
+from ..inference.waiting import LONG_SECONDS, describe_time
 from ..models.catalogue import load_model
 from ..models.detector import LOWEST_SCORE
+from ..models.devices import choose_device
 from ..models.log import LARGEST_UM, SMALLEST_UM, LogDetector
 from ..stains.vectors import H_AND_E
-from .controls import Choice, Folded, Text, ask_save, button, main_button, row, slider
+from .controls import Folded, Machine, Text, ask_save, button, main_button, row, slider
 from .counts_panel import CountsPanel
 from .detection_run import DetectionRun
-from .model_chooser import ModelChooser
+from .model_chooser import DetectorChooser
 from .nuclei_view import MOST_POINTS
+from .scope import Scope
 from .session import Session
 from .slide_widget import SlideWidget
 from .tissue_panel import TissuePanel
 
-WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES = "Whole slide", "Current view", "Drawn shapes"
 _EXPORTS = {".csv": "Table", ".geojson": "GeoJSON for QuPath", ".parquet": "Parquet"}
 
 
 class DetectWidget(SlideWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
-        self.models = ModelChooser(self)
-        self.scope = Choice(WHOLE_SLIDE, CURRENT_VIEW, DRAWN_SHAPES)
-        self.draw_button = button(
-            "Draw", self.action(self._draw, mpp=False), "Outline the areas to search"
-        )
+        self.models = DetectorChooser(self)
+        self.scope = Scope(self)
         self.detect_button = main_button("Detect", self.action(self._detect))
         self.result_text = Text()
         self.threshold = slider(round(100 * LOWEST_SCORE), 95, 25)
@@ -61,13 +60,15 @@ class DetectWidget(SlideWidget):
             row("Nuclei from", self.sizes[0], "to", self.sizes[1]),
             self.own_stains,
         ]
-        self.workers = QSpinBox(minimum=1, maximum=64, value=default_workers())
-        self.device = Choice("cpu", "cuda", "mps")
+        self.machine = Machine()
+        self._confirm: Callable[[], None] | None = None
+        self.confirm_button = button("Start anyway", self.guarded(self._start_anyway))
         self.lay_out(
             self.models,
-            row("Where", self.scope, self.draw_button),
+            self.scope,
             self.detect_button,
             self.jobs,
+            self.confirm_button,
             self.result_text,
             self._threshold_label,
             row("More", self.threshold, "Fewer"),
@@ -78,15 +79,22 @@ class DetectWidget(SlideWidget):
             Folded(
                 "Advanced",
                 *self._log_options,
-                row("Threads", self.workers),
-                row("Device", self.device),
+                self.machine,
             ),
         )
         self.picker.switched.connect(self.models.list_models)
         self.models.choice.currentIndexChanged.connect(self.refresh)
+        for change in (
+            self.picker.switched,
+            self.models.choice.activated,
+            self.scope.choice.activated,
+        ):
+            change.connect(self._withdraw)
+        self._withdraw()
 
     def watch(self, session: Session) -> None:
         session.model_changed.connect(self._on_model)
+        session.interrupted.connect(self._withdraw)
         session.redetect.connect(self.action(self._redetect))
         tissue, model = self.tissue.mask_source(session), session.model
 
@@ -94,7 +102,7 @@ class DetectWidget(SlideWidget):
             """Load what the first click needs while the user is still looking at the slide."""
             with suppress(Exception):  # the click will report it
                 tissue()
-                load_model(model).detect(np.full((8, 8, 3), 255, np.uint8), H_AND_E)
+                load_model(model).detect(np.full((96, 96, 3), 255, np.uint8), H_AND_E)
 
         threading.Thread(target=prepare).start()
 
@@ -135,20 +143,8 @@ class DetectWidget(SlideWidget):
                     session.changed.emit()
         self.refresh()
 
-    def _draw(self, session: Session) -> None:
-        self.scope.setCurrentText(DRAWN_SHAPES)
-        session.start_drawing()
-
     def _detect(self, session: Session) -> None:
-        scope = self.scope.currentText()
-        self._search(
-            session,
-            session.view()
-            if scope == CURRENT_VIEW
-            else session.drawn_area()
-            if scope == DRAWN_SHAPES
-            else None,
-        )
+        self._search(session, self.scope.region(session))
 
     def _redetect(self, session: Session) -> None:
         self._search(session, session.work.searched.get(session.work.method or ""))
@@ -163,25 +159,50 @@ class DetectWidget(SlideWidget):
         stains = None
         if is_log and self.own_stains.isChecked() and (stains := session.stains) is None:
             raise HistonucleiError("Separate the stains first, or untick the use of their colours.")
-        plan = partial(
-            DetectionJob,
-            session.slide,
-            detector,
-            region=region,
-            stains=stains,
-            device=self.device.currentText(),
-        )
-        tissue = self.tissue.mask_source(session)
-        run = DetectionRun(session, lambda: plan(tissue=tissue()), self.workers.value())
-        session.nuclei.show()
-        self.run(
-            session,
-            "Finding nuclei…",
-            run.work,
-            run.finish,
-            run.take,
-            "Cancelled. The count is for the tissue searched so far.",
-        )
+        tissue, slide = self.tissue.mask_source(session), session.slide
+        workers, device = self.machine.workers.value(), self.machine.device.currentText()
+
+        def plan() -> DetectionJob:
+            options: dict[str, Any] = {"tissue": tissue(), "device": choose_device(device)}
+            return DetectionJob(slide, detector, region=region, stains=stains, **options)
+
+        def start(plan: Callable[[], DetectionJob]) -> None:
+            run = DetectionRun(session, plan, workers)
+            session.nuclei.show()
+            cancelled = "Cancelled. The count is for the tissue searched so far."
+            self.run(session, "Finding nuclei…", run.work, run.finish, run.take, cancelled)
+
+        def estimate(_: object) -> tuple[DetectionJob, float]:
+            return (job := plan()), job.expected_seconds(workers)
+
+        def offer(estimated: tuple[DetectionJob, float]) -> None:
+            job, seconds = estimated
+            if seconds < LONG_SECONDS:
+                start(lambda: job)
+                return
+            self.jobs.say(
+                f"{detector.card.name} will take about {describe_time(seconds)} here. A smaller "
+                "area, or cnn, is much quicker."
+            )
+            self._confirm = partial(start, lambda: job)
+            self.confirm_button.show()
+
+        self._withdraw()
+        if is_slow(detector):
+            self.run(session, "Working out how long it will take…", estimate, offer)
+        else:
+            start(plan)
+
+    def _withdraw(self) -> None:
+        """An offer to start holds only for the slide, model and area that it was made for."""
+        self._confirm = None
+        self.confirm_button.hide()
+
+    def _start_anyway(self) -> None:
+        start = self._confirm
+        self._withdraw()
+        if start:
+            start()
 
     def _on_threshold(self, value: int) -> None:
         if session := self.session:

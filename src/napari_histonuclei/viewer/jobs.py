@@ -14,6 +14,7 @@ from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 from ..errors import HistonucleiError, explain
+from ..inference.waiting import describe_time
 from .controls import Text, column, row
 
 _logger = logging.getLogger(__name__)
@@ -31,20 +32,40 @@ class Job:
         self.items: deque[Any] = deque()
         self.done = self.total = 0
         self.counting_since: float | None = None
+        self.label = ""
         self.result: Any = None
         self.error: Exception | None = None
 
     def progress(self, done: int, total: int) -> None:
         if self.cancelled.is_set():
             raise Cancelled
+        if total != self.total:  # another stage, with its own pace
+            self.counting_since = None
         self.done, self.total = done, total
         self.counting_since = self.counting_since or time.monotonic()
+
+    def stage(self, label: str, done: int, total: int) -> None:
+        self.label = f"{label}…"
+        self.progress(done, total)
 
     def run(self, work: Callable[[Job], Any]) -> None:
         try:
             self.result = work(self)
         except Exception as error:
             self.error = error
+
+
+class Every:
+    """True at most once in so many seconds, to keep redrawing from holding up the window."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._last = seconds, 0.0
+
+    def due(self) -> bool:
+        if time.monotonic() - self._last < self._seconds:
+            return False
+        self._last = time.monotonic()
+        return True
 
 
 class JobPanel(QWidget):
@@ -76,6 +97,7 @@ class JobPanel(QWidget):
         on_result: Callable[[Any], None],
         on_items: Callable[[list[Any]], None] | None = None,
         on_cancel: str = "Cancelled.",
+        after_cancel: Callable[[], None] | None = None,
     ) -> None:
         """Run ``work`` in a thread. The callbacks run in the GUI thread."""
         if self.busy:
@@ -87,6 +109,7 @@ class JobPanel(QWidget):
             on_items,
             on_cancel,
         )
+        self._after_cancel = after_cancel
         self._thread = threading.Thread(target=job.run, args=[work], daemon=True)
         self.destroyed.connect(job.cancelled.set)
         self.bar.setRange(0, 0)
@@ -133,6 +156,9 @@ class JobPanel(QWidget):
         self._finish()
         if isinstance(job.error, Cancelled):
             self.say(self._on_cancel)
+            if self._after_cancel:
+                with self.reporting():
+                    self._after_cancel()
         elif job.error:
             self.fail(job.error)
         else:
@@ -143,14 +169,16 @@ class JobPanel(QWidget):
     def _show_progress(self, job: Job) -> None:
         if job.counting_since and job.total:
             self.bar.setUpdatesEnabled(False)  # or it would repaint the window, canvas and all, now
-            self.bar.setRange(0, job.total)
-            self.bar.setValue(job.done)
+            self.bar.setRange(0, 1000)
+            self.bar.setValue(1000 * job.done // job.total)
             self.bar.setUpdatesEnabled(True)
             spent = time.monotonic() - job.counting_since
+            if job.label and job.label != self._label:
+                self._label = job.label
+                self.say(job.label)
             if spent > 2 and job.done:
                 left = spent * (job.total - job.done) / job.done
-                about = f"{left / 60:.0f} min" if left > 90 else f"{5 * (left // 5 + 1):.0f} s"
-                self.say(f"{self._label} About {about} left.")
+                self.say(f"{self._label} About {describe_time(left)} left.")
 
     def say(self, text: str) -> None:
         self.message.say(text)

@@ -9,13 +9,16 @@ import napari
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication, QTabWidget
 
+from ..cohort.reopen import is_result, read_result
 from ..slides.pixel_size import given_pixel_size
 from ..slides.slide import open_slide
 from .reader import show_scale_bar, slide_layer
 from .session import session_for
 
 PLUGIN = "napari-histonuclei"
-WIDGETS = ("Stains", "Detect nuclei", "Correct and retrain")
+WIDGETS = ("Stains", "Detect nuclei", "Correct and retrain", "Classify patches", "Predict subtype")
+#: Short, so that all five tabs fit.
+_TABS = ("Stains", "Detect", "Correct", "Patches", "Subtype")
 
 
 def dock_widgets(viewer: Any) -> dict[str, Any]:
@@ -23,8 +26,8 @@ def dock_widgets(viewer: Any) -> dict[str, Any]:
     docked = {
         name: viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True) for name in WIDGETS
     }
-    for name, (dock, _) in docked.items():
-        dock.setWindowTitle(name)
+    for title, (dock, _) in zip(_TABS, docked.values(), strict=True):
+        dock.setWindowTitle(title)
     front = docked["Detect nuclei"][0]
     window = front.parentWidget()
     window.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
@@ -35,7 +38,8 @@ def dock_widgets(viewer: Any) -> dict[str, Any]:
 
 def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
     # A bad path or pixel size is reported before any window opens.
-    slide = open_slide(path) if path else None
+    batch = read_result(path) if path and is_result(path) else None
+    slide = batch.slide if batch else open_slide(path) if path else None
     typed = mpp is not None and given_pixel_size(mpp)
     viewer = napari.Viewer(title="HistoNuclei")
     # napari's first window is too small for a slide between two docks.
@@ -51,7 +55,9 @@ def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
     if slide:
         data, options, _ = slide_layer(slide)
         layer = viewer.add_image(data, **options)
-        if typed:
+        if batch:
+            session_for(viewer, layer).adopt(batch)
+        elif typed:
             session_for(viewer, layer).set_mpp(typed.mpp)
     elif sample:
         viewer.open_sample(PLUGIN, "skin")

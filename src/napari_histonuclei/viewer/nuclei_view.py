@@ -12,6 +12,7 @@ from napari.layers import Image, Points
 from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from ..annotations.colours import CLASS_COLOURS
 from ..annotations.marks import NO_POINTS, Kind, places
 from ..annotations.nuclei import who
 from ..inference.grid import Bounds, grown
@@ -27,18 +28,6 @@ _POINT_UM = 3.2
 _RIM = np.array([0.7, 0.7, 0.7, 1], np.float32)
 #: A slide larger than this will soon need its density layer.
 _LARGE_UM2 = 4e6
-#: Unclassified first. All stand out against pink and purple.
-CLASS_COLOURS = (
-    "#39ff14",
-    "#00e5ff",
-    "#ffea00",
-    "#ff6d00",
-    "#ff80ff",
-    "#2962ff",
-    "#d50000",
-    "#00897b",
-    "#8d6e63",
-)
 _DENSITY_COLOURS = {
     "name": "nucleus density",
     "colors": ["#00000000", "#2c3e9cc0", "#21a585e0", "#fde725", "#e8401c"],

@@ -36,10 +36,15 @@ def _apply(matrix: NDArray[np.floating], rows_columns: ArrayLike) -> NDArray[np.
     return np.asarray(np.asarray(rows_columns)[..., -2:] @ matrix[:2, :2].T + matrix[:2, 2])
 
 
-def placed_over(layer: Any, step: float = 1) -> dict[str, Any]:
-    """Options that lay a new layer over ``layer``, when its pixels are ``step`` times as wide."""
-    offset = (step - 1) / 2
-    matrix = _matrix(layer) @ np.array([[step, 0, offset], [0, step, offset], [0, 0, 1]])
+def placed_over(
+    layer: Any, step: float = 1, origin: tuple[float, float] = (0, 0)
+) -> dict[str, Any]:
+    """Options that lay a new layer over ``layer``, when its pixels are ``step`` times as wide.
+
+    ``origin`` is the x, y of its corner, in ``layer``'s pixels from that layer's corner.
+    """
+    x, y = np.add(origin, (step - 1) / 2)
+    matrix = _matrix(layer) @ np.array([[step, 0, y], [0, step, x], [0, 0, 1]])
     upright = not matrix[0, 1] and not matrix[1, 0]
     return {
         "scale": matrix.diagonal()[:2].round(12) if upright else np.ones(2),

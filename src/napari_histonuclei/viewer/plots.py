@@ -1,6 +1,9 @@
-"""The two plots: optical densities with the stain vectors, and the training loss."""
+"""Plots: optical densities with the stain vectors, the training loss, and bars for classes."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,6 +85,48 @@ class DensityPlot(_Plot):
             offset = QPointF(-painter.fontMetrics().horizontalAdvance(name), 16 if index else -5)
             painter.drawText(origin + QPointF(x, y) + offset, name)
         self.caption(painter, f"Optical density, 0 to {self._reach:.1f}")
+
+
+class Bar(NamedTuple):
+    name: str
+    colour: str
+    share: float
+    figure: str
+
+
+class BarChart(_Plot):
+    """A bar for each class, which is also the legend of its map."""
+
+    _ROW = 20
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        self.bars: Sequence[Bar] = ()
+
+    def plot(self, bars: Sequence[Bar], caption: str = "") -> None:
+        self.bars, self._caption = bars, caption
+        self.setFixedHeight(self._ROW * len(bars) + 8 + _MARGIN)
+        self.setVisible(bool(bars))
+        self.update()
+
+    def draw(self, painter: QPainter, area: QRectF) -> None:
+        metrics = painter.fontMetrics()
+        names = min(135, max(metrics.horizontalAdvance(bar.name) for bar in self.bars)) + 8
+        figures = max(metrics.horizontalAdvance(bar.figure) for bar in self.bars) + 6
+        for line, bar in enumerate(self.bars):
+            box = QRectF(area.left(), area.top() + line * self._ROW, area.width(), self._ROW - 4)
+            track = box.adjusted(names, 0, -figures, 0)
+            painter.fillRect(QRectF(6, box.top() + 2, 12, 12), QColor(bar.colour))
+            painter.fillRect(track, QColor("#eeeeee"))
+            painter.fillRect(
+                track.adjusted(0, 0, (bar.share - 1) * track.width(), 0), QColor(bar.colour)
+            )
+            name = metrics.elidedText(bar.name, Qt.TextElideMode.ElideRight, names - 6)
+            painter.drawText(box, Qt.AlignmentFlag.AlignVCenter, name)
+            painter.drawText(
+                box, Qt.AlignmentFlag.AlignVCenter | Qt.AlignmentFlag.AlignRight, bar.figure
+            )
+        self.caption(painter, self._caption)
 
 
 class LossPlot(_Plot):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtWidgets import QLineEdit, QWidget
 
 from ..errors import HistonucleiError
-from ..models.catalogue import bundled_names, load_model
+from ..models.card import Task
+from ..models.catalogue import load_detector
 from ..training.datasets import LabelledImage
 from ..training.fields import labelled_fields, workspace_fields
 from .controls import Choice, Text, button, column, main_button, row
@@ -87,8 +88,8 @@ class RetrainPanel(QWidget):
 
     def _retrain(self, session: Session) -> None:
         parent_name, gather = session.model, self.gatherer(session)
-        parent = load_model(parent_name)
-        path = session.work.workspace.new_model_file(self.name.text(), bundled_names())
+        parent = load_detector(parent_name)
+        path = session.work.workspace.new_model_file(self.name.text(), Task.DETECT)
 
         def work(job: Job) -> Any:
             images, notes = gather()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,18 +15,25 @@ from shapely.geometry.base import BaseGeometry
 
 from ..annotations.work import SlideWork
 from ..annotations.workspace import Workspace
+from ..cohort.reopen import BatchResult
 from ..errors import HistonucleiError
+from ..inference.patch_map import PatchMap
+from ..inference.subtype_results import SubtypeResults
 from ..models.catalogue import DEFAULT_DETECTOR
 from ..slides.pixel_size import declared_pixel_size
 from ..slides.slide import Slide, open_slide
-from ..slides.tissue import TissueMask
+from ..slides.tissue import TissueMask, find_tissue
 from ..stains.vectors import Stains
 from .nuclei_view import NucleiView
+from .overlays import PATCHES, SUBTYPES
 from .placement import drawn_regions, layer_mpp, placed_over, view_shape
 from .reader import SLIDE_KEY, shows_slide
+from .strokes_view import StrokesView
 
 SESSION_KEY = "histonuclei"
 _DERIVED_KEY = "histonuclei_role"
+#: Results that cover the slide lie above its pictures, and below all that is edited.
+_OVERLAYS = ("density", *PATCHES, *SUBTYPES)
 _GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units")
 
 
@@ -75,6 +84,7 @@ class Session(QObject):
     model_changed = Signal()
     #: Something that the user did in the canvas failed; carries the message.
     failed = Signal(str)
+    stroke_failed = Signal(str)
     #: Asks the Detect widget to search again where the last model did.
     redetect = Signal()
     #: Whatever is running for this slide no longer applies.
@@ -93,7 +103,7 @@ class Session(QObject):
         #: Where Next field has already taken the user.
         self.offered_fields: list[BaseGeometry] = []
         self._found_tissue = np.empty((0, 0), bool)
-        self._layers: dict[str, tuple[Any, float]] = {}
+        self._layers: dict[str, tuple[Any, float, tuple[float, float]]] = {}
         image.metadata[SESSION_KEY] = self
         self._connections: list[tuple[Any, Any]] = [
             (getattr(image.events, name), self._follow_image) for name in _GEOMETRY
@@ -105,6 +115,10 @@ class Session(QObject):
         for event, callback in self._connections:
             event.connect(callback)
         self.nuclei = NucleiView(self)
+        self.strokes = StrokesView(self)
+        #: The latest results of Classify patches and Predict subtype, which are not saved.
+        self.patches: PatchMap | None = None
+        self.subtypes: SubtypeResults | None = None
         self._scale_image()
         self.show_saved_work()
 
@@ -115,9 +129,16 @@ class Session(QObject):
     def show_saved_work(self) -> None:
         if self.slide.mpp and not self.work.is_empty:
             self.nuclei.show()
+        self.strokes.restore()
+
+    def _forget_maps(self) -> None:
+        self.patches = self.subtypes = None
+        for overlay in (PATCHES, SUBTYPES):
+            overlay.clear(self)
 
     def set_mpp(self, mpp: float) -> None:
         self.interrupted.emit()
+        self._forget_maps()
         try:
             self.work.set_mpp(mpp)
         finally:
@@ -146,6 +167,14 @@ class Session(QObject):
             layer.units = "µm"
         self.viewer.reset_view()
 
+    def adopt(self, batch: BatchResult) -> None:
+        """Show a batch's nuclei, under whatever corrections the slide already has."""
+        if self.slide.mpp != batch.slide.mpp:
+            self.set_mpp(batch.slide.require_mpp())
+        self.work.adopt_run(batch.name, batch.detections, batch.region)
+        self.nuclei.show()
+        self.changed.emit()
+
     def choose_model(self, model: str) -> None:
         self.model = self.work.model = model
         self.model_changed.emit()
@@ -153,6 +182,8 @@ class Session(QObject):
     def move_to(self, workspace: Workspace) -> None:
         """Show the work that another workspace holds for this slide."""
         self.interrupted.emit()
+        self.strokes.save()
+        self.remove("strokes")
         self.work.close()
         self.work = SlideWork(self.slide, workspace)
         self._scale_image()
@@ -218,29 +249,42 @@ class Session(QObject):
             opacity=0.35,
         )
 
+    def tissue_source(self) -> Callable[[], TissueMask]:
+        """A function, for a worker thread, that gives the mask to use."""
+        painted = self.painted_tissue()
+        return (lambda: painted) if painted else partial(find_tissue, self.slide)
+
     def painted_tissue(self) -> TissueMask | None:
         """The mask as the user has left it, if it is a layer."""
         if "tissue" not in self._layers:
             return None
-        layer, step = self._layers["tissue"]
+        layer, step, _ = self._layers["tissue"]
         return TissueMask(np.asarray(layer.data) > 0, int(step))
 
     def layer(self, role: str) -> Any:
         return self._layers.get(role, (None,))[0]
 
-    def add(self, role: str, kind: Any, data: Any, step: float = 1, **options: Any) -> Any:
+    def add(
+        self,
+        role: str,
+        kind: Any,
+        data: Any,
+        step: float = 1,
+        origin: tuple[float, float] = (0, 0),
+        **options: Any,
+    ) -> Any:
         """Add a layer that lies on the slide, with pixels ``step`` level-0 pixels wide."""
         metadata = {SESSION_KEY: self, _DERIVED_KEY: role}
-        layer = kind(data, metadata=metadata, **placed_over(self.image, step), **options)
-        self._layers[role] = (layer, step)
+        layer = kind(data, metadata=metadata, **placed_over(self.image, step, origin), **options)
+        self._layers[role] = (layer, step, origin)
         layers = self.viewer.layers
         # Pictures go under the points and shapes.
         below = [
             self.image,
-            *(other for other, _ in self._layers.values() if isinstance(other, Image)),
+            *(other for other, *_ in self._layers.values() if isinstance(other, Image)),
         ]
         above = max(layers.index(other) for other in below if other in layers) + 1
-        if role == "density":
+        if role in _OVERLAYS:
             layers.insert(above, layer)
         else:
             layers.insert(layers.index(self.image) + 1 if kind is Image else len(layers), layer)
@@ -252,8 +296,8 @@ class Session(QObject):
             self.viewer.layers.remove(layer)
 
     def _follow_image(self) -> None:
-        for layer, step in self._layers.values():
-            for name, value in placed_over(self.image, step).items():
+        for layer, *placing in self._layers.values():
+            for name, value in placed_over(self.image, *placing).items():
                 setattr(layer, name, value)
 
     def _on_removed(self, event: Any) -> None:
@@ -268,6 +312,7 @@ class Session(QObject):
             return
         for event, callback in self._connections:
             event.disconnect(callback)
+        self.strokes.save()
         self.nuclei.close()
         self.interrupted.emit()
         self.closed.emit()

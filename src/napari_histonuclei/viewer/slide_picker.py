@@ -8,6 +8,7 @@ from typing import Any
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QDoubleSpinBox, QWidget
 
+from ..cohort.reopen import RESULT_ENDINGS, is_result, read_result
 from ..errors import HistonucleiError
 from ..slides.formats import SUFFIXES
 from ..slides.slide import open_slide
@@ -143,17 +144,25 @@ class SlidePicker(QWidget):
 
     def _browse(self) -> None:
         patterns = " ".join(f"*{ending} *{ending.upper()}" for ending in sorted(SUFFIXES))
-        if path := ask_open(self, "Open a slide", f"Slides ({patterns} zarr.json .zattrs)"):
+        results = " ".join(f"*{ending}" for ending in RESULT_ENDINGS)
+        kinds = f"Slides and batch results ({patterns} zarr.json .zattrs {results})"
+        if path := ask_open(self, "Open a slide", kinds):
             self.open(path.parent if path.name in ("zarr.json", ".zattrs") else path)
 
     def open(self, path: Path) -> None:
         def prepare(_: object) -> Any:
-            slide = open_slide(path)
+            batch = read_result(path) if is_result(path) else None
+            slide = batch.slide if batch else open_slide(path)
             slide.overview  # noqa: B018 - slow for a flat image, so read it here
-            return slide_layer(slide)
+            return slide_layer(slide), batch
 
-        def show(layer: Any) -> None:
-            self._viewer.add_image(layer[0], **layer[1])
+        def show(prepared: Any) -> None:
+            (data, options, _), batch = prepared
+            sessions = [one.metadata.get(SESSION_KEY) for one in self._layers] if batch else []
+            same = [s for s in sessions if s and s.slide.fingerprint == batch.slide.fingerprint]
+            layer = same[0].image if same else self._viewer.add_image(data, **options)
+            if batch:
+                session_for(self._viewer, layer).adopt(batch)
             show_scale_bar(self._viewer)
             self._viewer.reset_view()
 

@@ -73,13 +73,17 @@ class SlideWidget(QScrollArea):
         if self.sender() is self._working_on:
             self.jobs.abandon()
 
-    def action(self, act: Callable[[Session], object], *, mpp: bool = True) -> Callable[[], None]:
-        """Wrap a click: it gets the current slide's session, and a failure becomes a message."""
+    def guarded(self, act: Callable[[], object]) -> Callable[[], None]:
+        """Wrap a click, so that a failure becomes a message."""
 
         def run() -> None:
             if not self.jobs.busy:
                 self.jobs.say("")
             with self.jobs.reporting():
-                act(self.picker.require(mpp=mpp))
+                act()
 
         return run
+
+    def action(self, act: Callable[[Session], object], *, mpp: bool = True) -> Callable[[], None]:
+        """The same, for a click that needs the current slide's session."""
+        return self.guarded(lambda: act(self.picker.require(mpp=mpp)))

@@ -8,10 +8,9 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from ...errors import HistonucleiError
-from ...inference.grid import by_cell
 from ...inference.regions import covers, pixel_box
-from ...inference.results import Detections, TileResult
-from ...inference.tiles import TILE_SIZE, Tile
+from ...inference.results import Detections
+from ...inference.tiles import TILE_SIZE
 from ...models.card import ModelCard
 from ...models.detector import LOWEST_SCORE, Candidates
 from .. import edits
@@ -64,13 +63,5 @@ def _show_as_run(work: SlideWork, found: Candidates, name: str, whole: BaseGeome
     classes = tuple(work.corrections.classes)
     card = ModelCard(name=name, kind="imported", mpp=0.5, threshold=LOWEST_SCORE, classes=classes)
     run = Detections(card, work.table.mpp, TILE_SIZE)
-    nothing_searched = np.zeros((2, 0, 0), bool)
-    tiles = [
-        TileResult(Tile(*key, 0, 0, 0, 0), found.select(group), nothing_searched)
-        for key, group in by_cell(found.xy[:, 0], found.xy[:, 1], TILE_SIZE * run.scale)
-    ]
-    method = f"imported {name}"
-    work.forget_run(method)
-    work.begin_run(method, run, whole)
-    work.add_tiles(method, tiles, whole)
-    work.save_settings()
+    run.put_unsearched(found)
+    work.adopt_run(f"imported {name}", run, whole)

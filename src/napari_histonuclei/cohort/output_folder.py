@@ -8,17 +8,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock
 
+from ..annotations.export import write_csv
 from ..atomic import atomic_path, require_writable
 from ..errors import HistonucleiError
+from .report import write_report
 
 _LEDGER = ".histonuclei.json"
 _FORMAT_VERSION = 1
+_KINDS = ("nuclei", "stains", "patches", "subtype")
 
 
 class OutputFolder:
-    """A hidden ledger remembers which slide each name belongs to, and its summary row."""
+    """A hidden ledger remembers which slide each name belongs to, and its summary rows."""
 
     def __init__(self, path: Path) -> None:
         require_writable(path)
@@ -29,7 +33,7 @@ class OutputFolder:
 
     def _read(self) -> dict[str, Any]:
         if not self._ledger.exists():
-            return {"format_version": _FORMAT_VERSION, "stems": {}, "rows": {}}
+            return {"format_version": _FORMAT_VERSION, "stems": {}, "names": {}, "results": {}}
         try:
             ledger = dict(json.loads(self._ledger.read_bytes()))
         except (ValueError, TypeError) as error:
@@ -51,7 +55,7 @@ class OutputFolder:
             stems: dict[str, str] = ledger["stems"]
             taken = {stem.lower() for stem in stems.values()}
             for file in self.path.iterdir():
-                for marker in (".nuclei.", ".stains."):
+                for marker in (f".{kind}." for kind in _KINDS):
                     taken.add(file.name.lower().rpartition(marker)[0])
             for slide in slides:
                 if (key := str(slide.resolve())) not in stems:
@@ -59,25 +63,36 @@ class OutputFolder:
                     names = itertools.chain([own], (f"{own}-{n}" for n in itertools.count(2)))
                     stems[key] = next(name for name in names if name.lower() not in taken)
                     taken.add(stems[key].lower())
-            if "summary" not in ledger:
-                names = itertools.chain(
-                    ["summary.csv"], (f"summary-{n}.csv" for n in itertools.count(2))
-                )
-                ledger["summary"] = next(name for name in names if not (self.path / name).exists())
             self._write(ledger)
         return [stems[str(slide.resolve())] for slide in slides]
 
-    def summarise(self, rows: dict[str, dict[str, Any]]) -> None:
-        """Add rows, keyed by stem, to the summary of everything detected in this folder."""
-        import pandas as pd
+    def _own(self, ledger: dict[str, Any], name: str) -> Path:
+        """A path for a file about the whole folder: ``name``, unless someone else's file has it."""
+        if name not in ledger["names"]:
+            stem, _, ending = name.partition(".")
+            names = itertools.chain([name], (f"{stem}-{n}.{ending}" for n in itertools.count(2)))
+            ledger["names"][name] = next(one for one in names if not (self.path / one).exists())
+            self._write(ledger)
+        return self.path / ledger["names"][name]
 
-        from ..annotations.export import write_csv
+    def summarise(self, entries: dict[str, dict[str, Any]], *, page: bool) -> Path | None:
+        """Add entries, keyed by stem and kind, and rewrite the tables of all that is here.
 
+        With ``page`` the report is rewritten too, and its path returned.
+        """
         with self._lock:
             ledger = self._read()
-            ledger["rows"] |= rows
+            ledger["results"] |= entries
             self._write(ledger)
-            write_csv(pd.DataFrame(ledger["rows"].values()), self.path / ledger["summary"])
+            listed = list(ledger["results"].values())
+            rows = [{**row, "analysis": entry["kind"]} for entry in listed for row in entry["rows"]]
+            write_csv(pd.DataFrame(rows), self._own(ledger, "summary.csv"))
+            if subtypes := [r for e in listed if e["kind"] == "subtype" for r in e["rows"]]:
+                write_csv(pd.DataFrame(subtypes), self._own(ledger, "subtypes.csv"))
+            if not page:
+                return None
+            write_report(listed, self.path, report := self._own(ledger, "report.html"))
+            return report
 
 
 def _stem(slide: Path) -> str:

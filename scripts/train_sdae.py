@@ -1,0 +1,45 @@
+"""Train the bundled ``sdae``: python scripts/train_sdae.py NUCLEI_FOLDER OUTPUT_FILE
+
+It learns from the four training sets that have outlines, in about three minutes on one core.
+"""
+
+import sys
+from pathlib import Path
+
+from train_cnn import LICENCE, credited, report
+
+from napari_histonuclei.training.datasets import read_dataset
+from napari_histonuclei.training.patch_sets import NUCLEUS_CLASSES, nucleus_patches
+from napari_histonuclei.training.patches import NUCLEUS_PATCH_UM, patch_mpp, train_patches
+
+PATCHES = {"nuinsseg": 400_000, "tnbc": 200_000, "consep": 400_000, "ucsb_breast": 150_000}
+
+
+def main():
+    folder, output = map(Path, sys.argv[1:])
+    mpp, sets = patch_mpp(NUCLEUS_PATCH_UM), []
+    for name, count in PATCHES.items():
+        images = read_dataset(folder / name)
+        sets += [nucleus_patches(image, mpp, count // len(images)) for image in images]
+    model = train_patches(
+        sets,
+        NUCLEUS_CLASSES,
+        name="sdae",
+        mpp=mpp,
+        standardised=True,
+        pretraining_steps=1500,
+        tuning_steps=15_000,
+        progress=report,
+    )
+    model = model.with_card(
+        description="A stacked denoising autoencoder that tells nuclei from other tissue in H&E, "
+        f"in patches {NUCLEUS_PATCH_UM:g} µm wide.",
+        training_data=credited(model.card),
+        licence=LICENCE,
+    )
+    model.save(output)
+    print(model.card.describe())
+
+
+if __name__ == "__main__":
+    main()

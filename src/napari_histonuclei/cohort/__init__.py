@@ -1,0 +1,1 @@
+"""Run one analysis over many slides, into a folder of results that explains itself."""

@@ -1,0 +1,209 @@
+"""The four analyses, each as what it writes for one slide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..annotations.export import export_nuclei
+from ..annotations.patch_export import export_patches, export_probabilities
+from ..inference.detection import DetectionJob, is_slow
+from ..inference.engine import default_workers
+from ..inference.patches import PatchJob
+from ..inference.stain_fit import estimate_stains
+from ..inference.stain_image import write_stain_image
+from ..inference.subtype import SubtypeJob
+from ..inference.subtype_results import NO_TISSUE, State, SubtypeResults
+from ..inference.waiting import LONG_SECONDS, describe_time
+from ..models.detector import Detector
+from ..models.sdae import PatchClassifier
+from ..models.subtype.model import SubtypeModel
+from ..slides.slide import Slide
+from ..slides.tissue import DEFAULT_SENSITIVITY, TissueMask, find_tissue
+from ..stains.deconvolution import normalise
+from ..stains.vectors import Stains
+from .analysis import Context, Outcome, Row, Target
+from .pictures import Picture
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Common:
+    region: tuple[int, int, int, int] | None = None
+    tissue_sensitivity: float = DEFAULT_SENSITIVITY
+    keep_ink: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        values = {one.name: getattr(self, one.name) for one in fields(self)}
+        if model := values.get("model"):
+            values |= {"model": model.card.name, "model_digest": model.fingerprint}
+            values["model_threshold"] = model.card.threshold
+        if stains := values.get("stains"):
+            values["stains"] = stains.model_dump()
+        return values
+
+    def tissue(self, slide: Slide) -> TissueMask:
+        return find_tissue(
+            slide, sensitivity=self.tissue_sensitivity, exclude_ink=not self.keep_ink
+        )
+
+
+def _status(tissue: float, unread: float) -> Row:
+    return {"status": "partly unread" if unread else "ok" if tissue else NO_TISSUE}
+
+
+def _areas(tissue_mm2: float, unread_mm2: float) -> Row:
+    areas = {"tissue_mm2": round(tissue_mm2, 6), "unread_mm2": round(unread_mm2, 6)}
+    return _status(tissue_mm2, unread_mm2) | areas
+
+
+@dataclass(frozen=True, kw_only=True)
+class NucleusAnalysis(_Common):
+    kind: ClassVar = "nuclei"
+    columns: ClassVar = (
+        "status",
+        "nuclei",
+        "tissue_mm2",
+        "nuclei_per_mm2",
+        "unread_mm2",
+        "threshold",
+    )
+    model: Detector
+    format: str
+    threshold: float | None
+    stains: Stains | None
+    device: str
+
+    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
+        tissue = self.tissue(slide)
+        job = DetectionJob(
+            slide,
+            self.model,
+            region=self.region,
+            tissue=tissue,
+            stains=self.stains,
+            device=self.device,
+        )
+        threshold = job.threshold(self.threshold)
+        if is_slow(self.model) and len(job.tiles) > 8 and not context.engine["scheduler"]:
+            seconds = job.expected_seconds(context.engine["workers"] or default_workers())
+            if seconds > LONG_SECONDS:
+                context.say(f"{slide.name}: this will take about {describe_time(seconds)}.")
+        results = job.run(context.progress, checkpoint=target.checkpoint, **context.engine)
+        table, summary = results.table(threshold), results.summary(threshold)
+        export_nuclei(table, file := target.file(self.format), origin=slide.bounds_origin)
+        picture = Picture(slide, tissue)
+        picture.paint_density(table[["x", "y"]].to_numpy())
+        picture.mark_unread(results.unread_places())
+        row = _areas(summary.tissue_mm2, summary.unread_mm2) | {
+            "nuclei": summary.nuclei,
+            "nuclei_per_mm2": summary.nuclei_per_mm2 and round(summary.nuclei_per_mm2, 1),
+            "threshold": threshold,
+        }
+        if "class" in table:
+            counts = table["class"].value_counts(sort=False)
+            row |= {f"nuclei_{name}": int(count) for name, count in counts.items()}
+        return Outcome([row], summary.describe(), [file], picture.finish(), picture.legend)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StainAnalysis(_Common):
+    kind: ClassVar = "stains"
+    columns: ClassVar = ("status", "stains")
+    stains: Stains | None
+    image: bool
+
+    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
+        tissue, files, unread = self.tissue(slide), [target.file("json")], np.empty((0, 2))
+        fitted = estimate_stains(slide, region=self.region, tissue=tissue, preset=self.stains)
+        if self.image:
+            files.insert(0, target.file("ome.tif"))
+            unread = write_stain_image(
+                files[0],
+                slide,
+                fitted,
+                region=self.region,
+                progress=context.progress,
+                checkpoint=target.checkpoint,
+                **context.engine,
+            )
+        fitted.save(files[-1])
+        picture = Picture(slide, tissue)
+        picture.painted = normalise(picture.plain, fitted)
+        picture.mark_unread(unread)
+        text = f"{' and '.join(fitted.names)}, {fitted.origin}"
+        row = _status(tissue.mask.any(), len(unread)) | {"stains": text}
+        damage = " Part could not be read, and is blank." if len(unread) else ""
+        return Outcome([row], f"{text}.{damage}", files, picture.finish(), picture.legend)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PatchAnalysis(_Common):
+    kind: ClassVar = "patches"
+    columns: ClassVar = ("status", "tissue_mm2", "unread_mm2", "stride")
+    model: PatchClassifier
+    stride: float | None
+    geojson: bool
+    probabilities: bool
+    device: str
+
+    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
+        tissue = self.tissue(slide)
+        job = PatchJob(
+            slide,
+            self.model,
+            stride=self.stride,
+            region=self.region,
+            tissue=tissue,
+            device=self.device,
+        )
+        patches = job.run(context.progress, checkpoint=target.checkpoint, **context.engine)
+        files = [target.file(ending) for ending in ("ome.tif", "geojson")[: 1 + self.geojson]]
+        for file in files:
+            export_patches(patches, file, origin=slide.bounds_origin)
+        if self.probabilities:
+            files.append(target.file("probabilities.ome.tif"))
+            export_probabilities(patches, files[-1])
+        picture = Picture(slide, tissue)
+        picture.paint_classes(patches.labels, patches.classes, patches.stride, patches.origin)
+        for places in patches.unread_places:
+            picture.mark_unread(places)
+        row = _areas(patches.tissue_mm2, patches.unread_mm2) | {"stride": round(patches.stride, 4)}
+        for name, _, area, share in patches.areas().to_numpy().tolist():
+            row |= {f"mm2_{name}": area, f"share_{name}": share}
+        return Outcome([row], patches.describe(), files, picture.finish(), picture.legend)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubtypeAnalysis(_Common):
+    kind: ClassVar = "subtype"
+    columns: ClassVar = ("prediction", "confidence", "reason", "status")
+    model: SubtypeModel
+    tiles: int
+    device: str
+
+    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
+        tissue = self.tissue(slide)
+        job = SubtypeJob(
+            slide,
+            self.model,
+            region=self.region,
+            tissue=tissue,
+            most_tiles=self.tiles,
+            device=self.device,
+        )
+
+        def first(early: SubtypeResults) -> None:
+            context.say(f"{slide.name}, from a first sample: {early.describe(*early.regions)}")
+
+        results = job.run(context.progress, first, checkpoint=target.checkpoint, **context.engine)
+        picture = Picture(slide, tissue)
+        picture.paint_classes(results.paint(), self.model.card.classes, results.map_step)
+        unread = results.cells[results.states == State.UNREAD]
+        picture.mark_unread((unread[:, :2] + unread[:, 2:]) / 2)
+        [row] = results.table().drop(columns="region").to_dict("records")
+        status = _status(row["reason"] != NO_TISSUE, len(unread))
+        message = results.describe(*results.regions)
+        return Outcome([{**row, **status}], message, [], picture.finish(), picture.legend)  # type: ignore[dict-item]

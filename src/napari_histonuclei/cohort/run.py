@@ -1,0 +1,153 @@
+"""The loop over slides: one that fails never stops the rest, and one that is done is not redone."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from .. import __version__
+from ..atomic import atomic_path
+from ..errors import HistonucleiError, explain
+from ..slides.formats import find_slides, revision_of
+from ..slides.slide import open_slide
+from .analysis import Analysis, Context, Record, Row, Target, stamp
+from .output_folder import OutputFolder
+
+_SUMMARY_SECONDS = 5
+
+
+class CohortResult(NamedTuple):
+    failures: int
+    report: Path | None
+
+
+def expand(paths: Sequence[Path], output: Path) -> list[Path]:
+    """The slides in files and folders, each once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        slides = list(find_slides(path, skip=output.resolve()))
+        if not slides:
+            raise HistonucleiError(f"There are no slides in {path}.")
+        found |= {slide.resolve(): slide for slide in slides}
+    return list(found.values())
+
+
+def _finished(target: Target, revision: str, settings: dict[str, Any]) -> Record | None:
+    """The record of an earlier run, if nothing has changed since and all of the slide was read."""
+    with suppress(HistonucleiError, OSError):
+        record = Record.load(target.record)
+        if (
+            (record.version, record.revision, record.settings) == (__version__, revision, settings)
+            and all(stamp(target.folder / name) == own for name, own in record.files.items())
+            and all(row["status"] != "partly unread" for row in record.rows)
+        ):
+            return record
+    return None
+
+
+def _analyse(
+    analysis: Analysis, path: Path, mpp: float | None, target: Target, context: Context
+) -> Record:
+    settings = json.loads(json.dumps({**analysis.settings, "given_mpp": mpp}))
+    revision = revision_of(path) if path.exists() else ""
+    if record := _finished(target, revision, settings):
+        return record
+    slide = open_slide(path, mpp=mpp)
+    outcome = analysis(slide, target, context)
+    with atomic_path(target.picture, durable=False) as scratch:
+        Image.fromarray(outcome.picture).save(scratch, "JPEG", quality=85)
+    common = {
+        "mpp": slide.mpp,
+        "mpp_source": slide.pixel_size and slide.pixel_size.origin,
+        "output": outcome.files[0].name if outcome.files else None,
+    }
+    record = Record(
+        version=__version__,
+        kind=analysis.kind,
+        slide=str(path.absolute()),
+        fingerprint=slide.fingerprint,
+        revision=revision,
+        mpp=slide.mpp,
+        settings=settings,
+        files={file.name: stamp(file) for file in [*outcome.files, target.picture]},
+        # Through JSON, so that a row is the same whether it is new or read back.
+        rows=json.loads(json.dumps([row | common for row in outcome.rows]), parse_constant=_blank),
+        message=outcome.message,
+        legend=outcome.legend,
+    )
+    record.save(target.record)
+    target.checkpoint.unlink(missing_ok=True)
+    return record
+
+
+def _blank(_: str) -> None:
+    return None
+
+
+def _entry(analysis: Analysis, path: Path, rows: list[Row], **shown: Any) -> dict[str, Any]:
+    region = analysis.settings.get("region")
+    last = {
+        "mpp": None,
+        "mpp_source": None,
+        "model": analysis.settings.get("model"),
+        "region": region and " ".join(map(str, region)),
+        "version": __version__,
+        "output": None,
+        "error": None,
+    }
+    first = {"file": str(path)} | dict.fromkeys(analysis.columns)
+    full = [first | {k: v for k, v in row.items() if k not in last} | last | row for row in rows]
+    return {"kind": analysis.kind, "name": path.name, "rows": full, **shown}
+
+
+def run_cohort(
+    analysis: Analysis,
+    paths: Sequence[Path],
+    output: Path,
+    *,
+    mpp: float | None,
+    engine: dict[str, Any],
+    progress: Callable[[str, float, int], None],
+    say: Callable[[str], None],
+    complain: Callable[[str], None],
+) -> CohortResult:
+    """``progress`` gets a slide's name, the slides done so far, and the slides in all."""
+    paths = expand(paths, output)
+    folder, entries, failures = OutputFolder(output), {}, 0
+    summarised = time.monotonic()
+    try:
+        for number, (path, stem) in enumerate(zip(paths, folder.claim(paths), strict=True)):
+            target = Target(output, stem, analysis.kind)
+
+            def step(done: int, total: int, number: int = number, name: str = path.name) -> None:
+                progress(name, number + done / max(1, total), len(paths))
+
+            step(0, 1)
+            try:
+                record = _analyse(analysis, path, mpp, target, Context(step, say, engine))
+            except Exception as error:
+                cause = explain(error)
+                complain(cause if path.name in cause else f"{path.name}: {cause}")
+                failures += 1
+                row = {"status": "failed", "error": cause}
+                if "prediction" in analysis.columns:
+                    row |= {"prediction": "undetermined", "reason": cause}
+                entry = _entry(analysis, path, [row], message=cause)
+            else:
+                say(f"{path.name}: {record.message}")
+                shown = {"message": record.message, "legend": record.legend}
+                entry = _entry(analysis, path, record.rows, picture=target.picture.name, **shown)
+            entries[f"{stem}.{analysis.kind}"] = entry
+            # Rewriting the summary takes longer as it grows, so it is done less often.
+            if time.monotonic() - summarised > _SUMMARY_SECONDS + len(entries) / 100:
+                folder.summarise(entries, page=False)
+                summarised = time.monotonic()
+    finally:
+        report = folder.summarise(entries, page=True) if entries else None
+    return CohortResult(failures, report)

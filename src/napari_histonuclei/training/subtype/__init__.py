@@ -1,0 +1,1 @@
+"""Train subtype models, and measure them on patients that they have not seen."""

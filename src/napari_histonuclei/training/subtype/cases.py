@@ -1,0 +1,164 @@
+"""Folders of images that each have one class."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...annotations.tables import read_table
+from ...errors import HistonucleiError, explain
+from ...inference.engine import default_workers
+from ...slides.formats import find_slides
+from ...slides.slide import Slide, open_slide
+from ...slides.source import UNREADABLE
+from .breakhis import parse_name
+
+_HASHED_WHOLE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Case:
+    dataset: str
+    file: Path
+    label: str
+    #: Each is empty, or None, if it was not given. A group is a coarser class.
+    patient: str = ""
+    group: str = ""
+    mpp: float | None = None
+    #: These two are known once the file has been checked.
+    short_side: int = 0
+    digest: str = ""
+
+    def open(self) -> Slide:
+        return open_slide(self.file, mpp=self.mpp)
+
+
+def index_file(folder: Path) -> Path | None:
+    return next((file for file in folder.iterdir() if file.name.lower() == "index.csv"), None)
+
+
+def _from_index(index: Path, dataset: str) -> list[Case]:
+    table = read_table(index, lambda names: {"file", "class"} <= {*names}, "columns file and class")
+    sizes = (
+        table.numbers("mpp", allow_empty=True) if "mpp" in table else np.full(len(table), np.nan)
+    )
+    patient = next((name for name in ("patient", "patient id", "case") if name in table), "patient")
+    columns = [table.text(name) for name in ("file", "class", patient, "group")]
+    for name, cells in zip(("file", "class", patient, "group"), columns, strict=True):
+        if "" in cells and (any(cells) or name in ("file", "class")):
+            line = table.cells.index[cells.index("")]
+            raise HistonucleiError(f"{index}, line {line}: the {name} is missing.")
+    return [
+        Case(
+            dataset, index.parent / file.replace("\\", "/"), *named, None if np.isnan(mpp) else mpp
+        )
+        for (file, *named), mpp in zip(zip(*columns, strict=True), sizes.tolist(), strict=True)
+    ]
+
+
+def read_cases(folder: Path, *, mpp: float | None = None, magnification: int = 0) -> list[Case]:
+    """Read an ``index.csv``, the BreaKHis download, or a folder for each class.
+
+    ``magnification`` keeps only that part of BreaKHis.
+    """
+    if not folder.is_dir():
+        raise HistonucleiError(f"{folder} is not a folder.")
+    dataset = folder.resolve().name
+    if index := index_file(folder):
+        cases = _from_index(index, dataset)
+    else:
+        files = list(find_slides(folder))
+        cases = [
+            Case(dataset, file, name.subtype, name.patient, name.group, name.mpp)
+            for file in files
+            if (name := parse_name(file))
+        ] or [
+            Case(dataset, file, parts[0])
+            for file in files
+            if len(parts := file.relative_to(folder).parts) > 1 and parts[0] != "__MACOSX"
+        ]
+    if magnification:
+        cases = [c for c in cases if (n := parse_name(c.file)) and n.magnification == magnification]
+    if not cases:
+        wanted = f"BreaKHis images at {magnification}X" if magnification else "labelled images"
+        raise HistonucleiError(
+            f"{folder} holds no {wanted}. Give it a folder for each class, or an index.csv with "
+            "the columns file, class and patient."
+        )
+    return [replace(case, mpp=mpp) for case in cases] if mpp else cases
+
+
+def _inspect(case: Case) -> Case | str:
+    """The case with its size and digest, or what is wrong with its file."""
+    try:
+        slide = case.open()
+        if slide.source.unsuitable:
+            slide.require_brightfield()
+        digest = slide.fingerprint
+        if slide.width * slide.height <= _HASHED_WHOLE:  # then the format does not matter
+            rgb, gaps = slide.source.window(0, 0, 0, slide.width, slide.height)
+            if gaps is not None and (gaps == UNREADABLE).any():
+                raise HistonucleiError("It is damaged.")
+            digest = hashlib.sha256(rgb.tobytes()).hexdigest()
+    except (HistonucleiError, OSError) as error:
+        return f"Left out {case.file}, which cannot be read: {explain(error)}"
+    return replace(case, mpp=slide.mpp, short_side=min(slide.width, slide.height), digest=digest)
+
+
+def _one_spelling(cases: Sequence[Case]) -> list[Case]:
+    """Names that differ only in letter case or spacing are one name, spelled the commonest way."""
+
+    def speller(names: list[str]) -> Callable[[str], str]:
+        commonest = reversed(Counter(names).most_common())
+        chosen = {" ".join(name.casefold().split()): name for name, _ in commonest}
+        return lambda name: chosen[" ".join(name.casefold().split())]
+
+    fields = {f: speller([getattr(c, f) for c in cases]) for f in ("label", "patient", "group")}
+    return [replace(c, **{f: spell(getattr(c, f)) for f, spell in fields.items()}) for c in cases]  # type: ignore[arg-type]
+
+
+def check_cases(
+    cases: Sequence[Case], progress: Callable[[int, int], None] | None = None
+) -> tuple[list[Case], list[str]]:
+    """The cases that can be used, and a note for each file that cannot."""
+    notes: list[str] = []
+    copies: dict[str, list[Case]] = defaultdict(list)
+    pool = ThreadPoolExecutor(default_workers())
+    try:
+        for done, outcome in enumerate(pool.map(_inspect, _one_spelling(cases)), 1):
+            if isinstance(outcome, str):
+                notes.append(outcome)
+            else:
+                copies[outcome.digest].append(outcome)
+            if progress:
+                progress(done, len(cases))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    kept, same_person = (
+        [],
+        {case.patient: case.patient for group in copies.values() for case in group},
+    )
+    for first, *others in copies.values():
+        names = " and ".join(str(case.file) for case in (first, *others))
+        labels = sorted({case.label for case in (first, *others)})
+        if len(labels) > 1:
+            notes.append(
+                f"Left out {names}: one image with conflicting labels ({', '.join(labels)})."
+            )
+        else:
+            kept.append(first)
+            if others:
+                notes.append(f"Duplicate images, used once: {names}.")
+        # Patients who share an image are one person, whatever their names.
+        if len(merged := {same_person[case.patient] for case in (first, *others)}) > 1:
+            same_person = {
+                p: min(merged) if own in merged else own for p, own in same_person.items()
+            }
+    return [replace(case, patient=same_person[case.patient]) for case in kept], notes

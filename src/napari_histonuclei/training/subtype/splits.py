@@ -1,0 +1,48 @@
+"""Folds that never put one patient on both sides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import HistonucleiError
+from .cases import Case
+
+
+class Split(NamedTuple):
+    training: NDArray[np.bool_]
+    test: NDArray[np.bool_]
+
+
+def patient_folds(
+    labels: NDArray[np.int64], patients: NDArray[np.int64], folds: int, seed: int
+) -> list[Split]:
+    """Patients are dealt out class by class, so that every fold has its share of each."""
+    counts = np.zeros((patients.max() + 1, labels.max() + 1), int)
+    np.add.at(counts, (patients, labels), 1)
+    if len(counts) < 2 or folds < 2:
+        raise HistonucleiError(
+            "A model is measured on patients that it has not seen, which takes at least two "
+            "patients and two folds."
+        )
+    order = np.lexsort([np.random.default_rng(seed).random(len(counts)), counts.argmax(axis=1)])
+    fold = (np.argsort(order) % folds)[patients]
+    return [Split(fold != one, fold == one) for one in np.unique(fold)]
+
+
+def listed_folds(
+    cases: Sequence[Case], patients: NDArray[np.int64], lists: Sequence[Mapping[str, bool]]
+) -> list[Split]:
+    """Published folds. A patient whom one puts on both sides is left out of its training."""
+    splits = []
+    for is_test in lists:
+        sides = [is_test.get(case.file.stem.upper()) for case in cases]
+        test, training = (np.array([side is wanted for side in sides]) for wanted in (True, False))
+        training &= ~np.isin(patients, patients[test])
+        if not test.any() or not training.any():
+            raise HistonucleiError("An official fold leaves none of these images to train or test.")
+        splits.append(Split(training, test))
+    return splits
