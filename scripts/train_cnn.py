@@ -1,17 +1,25 @@
 """Train the bundled ``cnn`` detector: python scripts/train_cnn.py NUCLEI_FOLDER OUTPUT_FILE
 
 NUCLEI_FOLDER holds the four public sets below, laid out as docs/training.md describes.
-It takes about an hour on one core.
+It takes about an hour and a half on one core.
 """
 
-import argparse
+import sys
+from functools import partial
 from pathlib import Path
 
+from teacher import half_precision, taught, train_teacher
+
+from napari_histonuclei.models.fitting import fit_steps
+from napari_histonuclei.models.heat_map import HeatMapDetector
+from napari_histonuclei.training.crops import load_example
 from napari_histonuclei.training.datasets import (
+    hold_out_patients,
     read_dataset,
     without_test_patients,
 )
-from napari_histonuclei.training.detector import train_detector
+from napari_histonuclei.training.detector import AUGMENTATION, MODEL_MPP, calibrate, train_detector
+from napari_histonuclei.training.recipes import inherited_network, sampler_for
 
 SETS = {
     "nuinsseg": ("Mahbod et al., 2024", "CC BY 4.0"),
@@ -19,6 +27,7 @@ SETS = {
     "brca_m2c": ("Abousamra et al., 2021", "BSD-3-Clause"),
     "consep": ("Graham et al., 2019", "Apache-2.0"),
 }
+CREDITS = SETS | {"ucsb_breast": ("Gelasca et al., 2008", "CC BY 3.0")}
 LICENCE = "CC BY 4.0"
 
 
@@ -33,7 +42,7 @@ def training_images(folder):
 
 def credited(card):
     return tuple(
-        data.model_copy(update=dict(zip(("credit", "licence"), SETS[data.name], strict=True)))
+        data.model_copy(update=dict(zip(("credit", "licence"), CREDITS[data.name], strict=True)))
         for data in card.training_data
     )
 
@@ -43,24 +52,31 @@ def report(step, steps, loss):
         print(f"step {step} of {steps}: loss {loss:.4f}", flush=True)
 
 
+def distil(student, teacher, examples, steps=25_000):
+    """Go on training, on the teacher's heat maps, which are less noisy than the points."""
+    examples = [taught(teacher, example) for example in examples]
+    sampler = sampler_for(student.card, examples, strength=AUGMENTATION, seed=1)
+    network, typical = inherited_network(student, student.card), sampler.batch(128).density
+    with half_precision():
+        batches = partial(sampler.batch, 14)
+        for step, loss in enumerate(fit_steps(network, batches, steps=steps, rate=0.006), 1):
+            report(step, steps, loss)
+    return HeatMapDetector(student.card, network.export(typical))
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("output", type=Path)
-    options = parser.parse_args()
-    detector = train_detector(
-        training_images(options.folder),
-        name="cnn",
-        steps=45_000,
-        checkpoint=options.output,
-        progress=report,
-    )
-    detector = detector.with_card(
+    folder, output = map(Path, sys.argv[1:])
+    images = training_images(folder)
+    detector = train_detector(images, name="cnn", steps=45_000, checkpoint=output, progress=report)
+    training, held_out = hold_out_patients(images, 0.1)
+    examples = [load_example(image, MODEL_MPP, ()) for image in training]
+    detector = distil(detector, train_teacher(examples, report), examples)
+    detector = calibrate(detector, held_out).with_card(
         description="A small convolutional network that finds nuclei in H&E from any organ.",
         training_data=credited(detector.card),
         licence=LICENCE,
     )
-    detector.save(options.output)
+    detector.save(output)
     print(detector.card.describe())
 
 
