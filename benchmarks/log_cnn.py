@@ -23,7 +23,9 @@ STEPS = 600
 
 def papers_descent(network, next_batch, *, steps, **_):
     """Plain gradient descent at the paper's rate, with its L1 and L2 penalties."""
-    descent = torch.optim.SGD(network.to(memory_format=torch.channels_last).parameters(), 1e-5, weight_decay=0.01)
+    descent = torch.optim.SGD(
+        network.to(memory_format=torch.channels_last).parameters(), 1e-5, weight_decay=0.01
+    )
     for _ in range(steps):
         batch = next_batch()
         loss = _loss(network(torch.from_numpy(batch.density)), batch)

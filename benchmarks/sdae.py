@@ -94,7 +94,11 @@ def fit(method, sets, rng):
 
 def corrupted(inputs, rng):
     for ratio in RATIOS:
-        yield "Gaussian noise", ratio, inputs + ratio * rng.standard_normal(inputs.shape, np.float32)
+        yield (
+            "Gaussian noise",
+            ratio,
+            inputs + ratio * rng.standard_normal(inputs.shape, np.float32),
+        )
         pixels = inputs.reshape(len(inputs), 3, -1)
         hit = rng.random(pixels[:, :1].shape) < ratio
         noise = rng.random(pixels.shape, np.float32) * pixels.max(axis=(1, 2), keepdims=True)
@@ -111,10 +115,14 @@ def run(folder, diagnosis):
         for method, amount in trials:
             sets = plain if method == PLAIN else standard
             training = [one for one, own in zip(sets, fold_of, strict=True) if own != fold]
-            inputs, labels = joined([one for one, own in zip(sets, fold_of, strict=True) if own == fold])
+            inputs, labels = joined(
+                [one for one, own in zip(sets, fold_of, strict=True) if own == fold]
+            )
             if amount == "A tenth":
                 training = [
-                    replace(s, labels=np.where(rng.random(len(s.labels)) < 0.1, s.labels, UNLABELLED))
+                    replace(
+                        s, labels=np.where(rng.random(len(s.labels)) < 0.1, s.labels, UNLABELLED)
+                    )
                     for s in training
                 ]
             start = time.perf_counter()
@@ -124,7 +132,9 @@ def run(folder, diagnosis):
             if amount == "All labels" and PAPER.get(method, [0] * 3)[2]:
                 few = np.random.default_rng(fold).permutation(len(labels))[:NOISY_PATCHES]
                 for kind, ratio, noisy in corrupted(inputs[few], np.random.default_rng(fold)):
-                    rows.append((method, kind, ratio, 100 * np.mean(predict(noisy) == labels[few]), 0))
+                    rows.append(
+                        (method, kind, ratio, 100 * np.mean(predict(noisy) == labels[few]), 0)
+                    )
         print(f"{diagnosis}: fold {fold + 1} of {FOLDS}", flush=True)
     table = pd.DataFrame(rows, columns=["method", "test", "ratio", "accuracy", "seconds"])
     summary = table.groupby(["method", "test", "ratio"], sort=False).agg(
@@ -140,14 +150,18 @@ def plot():
         for test, column, colour in (("All labels", side, "C0"), ("A tenth", 2 + side, "C1")):
             ours = table[table.test == test]
             paper = [PAPER.get(method, [None] * 4)[column] for method in ours.method]
-            bars.errorbar(ours.accuracy, ours.method, xerr=ours.error, fmt="o", c=colour, label=test)
+            bars.errorbar(
+                ours.accuracy, ours.method, xerr=ours.error, fmt="o", c=colour, label=test
+            )
             bars.plot(np.array(paper, float), ours.method, "x", c=colour, label=f"{test}, paper")
         bars.set(title=diagnosis.capitalize(), xlabel="Accuracy, %")
         bars.invert_yaxis()
         for axis, kind in zip(lines, ("Gaussian noise", "Corrupted pixels"), strict=True):
             for method, own in table[table.test == kind].groupby("method", sort=False):
                 axis.plot(own.ratio, own.accuracy, "o-", label=method)
-            axis.set(title=f"{diagnosis.capitalize()}: {kind}", xlabel="Ratio", ylabel="Accuracy, %")
+            axis.set(
+                title=f"{diagnosis.capitalize()}: {kind}", xlabel="Ratio", ylabel="Accuracy, %"
+            )
     axes[0, 0].legend()
     axes[0, 1].legend()
     figure.savefig(HERE / "sdae.png", dpi=80)

@@ -1,8 +1,12 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from drawings import draw_kind
 from hypothesis import HealthCheck, settings
+from PIL import Image
 from typer.testing import CliRunner
 
 from napari_histonuclei.annotations.work import SlideWork
@@ -88,3 +92,73 @@ def work(slide_file, detect_into):
     detect_into(work)
     yield work
     work.close()
+
+
+@pytest.fixture
+def user(make_napari_viewer, qtbot):
+    from npe2 import PluginManager
+    from window import PLUGIN, User
+
+    viewer = make_napari_viewer(show=True)
+    if PLUGIN not in PluginManager.instance():
+        PluginManager.instance().register(Path(__file__).parents[1] / "napari.yaml")
+    return User(viewer, qtbot)
+
+
+@pytest.fixture
+def choose_file(monkeypatch):
+    from qtpy.QtWidgets import QFileDialog
+
+    def choose(path):
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+
+    return choose
+
+
+@pytest.fixture(scope="session")
+def two_tissues():
+    """At 0.5 µm: cellular tissue on the left 400 pixels, and bare pink fibres on the right 500."""
+    return np.hstack([draw_kind("cellular", 400, 500, 0), draw_kind("fibrous", 500, 500, 1)])
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A tiny timm network with random weights, so that no test needs a download."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("backbone") / "test_resnet.safetensors"
+    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def cases(tmp_path_factory):
+    """An index.csv of twelve patients, each with four images of one kind of tissue."""
+    folder, rows = tmp_path_factory.mktemp("cases"), []
+    for number in range(48):
+        kind = ("cellular", "fibrous")[number // 4 % 2]
+        Image.fromarray(draw_kind(kind, 96, 96, 10 + number)).save(folder / f"{number}.png")
+        rows.append((f"{number}.png", kind, f"p{number // 4}", 0.5))
+    table = pd.DataFrame(rows, columns=["file", "class", "patient", "mpp"])
+    table.to_csv(folder / "index.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def subtype_model(tmp_path_factory, cases, backbone):
+    from napari_histonuclei.models.subtype.method import MethodOptions
+    from napari_histonuclei.training.subtype.cases import read_cases
+    from napari_histonuclei.training.subtype.train import train_subtype
+
+    folder = tmp_path_factory.mktemp("model")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HISTONUCLEI_CACHE", str(folder))
+        options = MethodOptions(backbone=str(backbone))
+        trained = train_subtype(read_cases(cases), name="kinds", options=options, folds=3)
+    trained.model.save(folder / "kinds.safetensors")
+    return folder / "kinds.safetensors"

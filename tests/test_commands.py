@@ -88,5 +88,9 @@ def test_models_lists_each_card(command):
         "cnn",
         "cnn-breast",
         "log",
+        "log-cnn",
+        "sdae",
+        "colorectal",
+        "breast",
     ]
     assert "Naylor" in command("models")

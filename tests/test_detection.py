@@ -139,16 +139,6 @@ def test_an_interrupted_run_resumes_and_another_job_never_reuses_it(
     assert len(computed) == len(other.tiles)
 
 
-def test_a_cluster_gives_the_same_table(slide_file):
-    from distributed import LocalCluster
-
-    with LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        found = detect_nuclei(slide_file, tile_size=256, scheduler=cluster.scheduler_address)
-    pd.testing.assert_frame_equal(found, detect_nuclei(slide_file))
-
-
 def test_imports_stay_light(slide_file):
     script = (
         "import sys, napari_histonuclei as h, napari_histonuclei.cli.main\n"

@@ -80,7 +80,7 @@ def test_foreign_and_newer_models_are_refused_without_running_anything(tmp_path,
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", ["cnn", "cnn-breast"])
+@pytest.mark.parametrize("name", ["cnn", "cnn-breast", "log-cnn", "sdae", "colorectal", "breast"])
 def test_bundled_cards_credit_their_data(name):
     card = load_model(name).card
     assert card.licence

@@ -3,7 +3,6 @@
 import json
 import shutil
 import threading
-from pathlib import Path
 
 import napari
 import numpy as np
@@ -12,130 +11,19 @@ import pytest
 import tifffile
 from napari.layers import Points
 from PIL import Image
-from qtpy.QtCore import QPoint, Qt
-from qtpy.QtGui import QMouseEvent
+from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog
+from window import CTRL, User
 
 from napari_histonuclei import Stains, detect_nuclei, load_model
 from napari_histonuclei.inference.detection import DetectionJob
+from napari_histonuclei.models.card import Task
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 from napari_histonuclei.training import retraining
 from napari_histonuclei.training.metrics import score_points
 from napari_histonuclei.viewer import nuclei_view
-from napari_histonuclei.viewer.controls import Folded
-from napari_histonuclei.viewer.detect_widget import CURRENT_VIEW, DRAWN_SHAPES
-from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
-
-LEFT, CTRL = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier
-PLAIN = Qt.KeyboardModifier.NoModifier
-
-
-class User:
-    """Drives one window."""
-
-    def __init__(self, viewer, qtbot):
-        self.viewer, self.qtbot = viewer, qtbot
-        viewer.window.resize(1400, 950)
-        self.stains, self.detect, self.correct = dock_widgets(viewer).values()
-        self.canvas = viewer.window._qt_viewer.canvas.native
-
-    def open(self, path):
-        [layer] = self.viewer.open(path, plugin=PLUGIN)
-        self.settle()
-        return layer
-
-    def settle(self):
-        panels = [
-            w.jobs
-            for w in (
-                self.stains,
-                self.detect,
-                self.correct,
-                self.correct.retraining,
-                self.correct.exchange,
-                self.detect.picker,
-            )
-        ]
-        self.qtbot.waitUntil(lambda: not any(panel.busy for panel in panels), timeout=120_000)
-        self.qtbot.wait(200)
-
-    def press(self, widget, button):
-        widget.parentWidget().raise_()
-        for section in widget.findChildren(Folded):
-            if section.isAncestorOf(button) and not section.header.isChecked():
-                QTest.mouseClick(section.header, LEFT)
-        self.qtbot.waitUntil(lambda: button.isVisible() and button.height() > 15)
-        assert button.isEnabled()
-        QTest.mouseClick(button, LEFT)
-        self.settle()
-
-    def run_detect(self):
-        self.press(self.detect, self.detect.detect_button)
-
-    @property
-    def session(self):
-        return self.detect.session
-
-    @property
-    def points(self):
-        return self.session.layer("nuclei")
-
-    @property
-    def table(self):
-        return self.session.work.table.to_frame()
-
-    def on_canvas(self, xy):
-        camera = self.viewer.scene.camera
-        offset = (np.array(self.points.data_to_world(xy[::-1])) - camera.center[1:]) * camera.zoom
-        return QPoint(
-            round(self.canvas.width() / 2 + offset[1]), round(self.canvas.height() / 2 + offset[0])
-        )
-
-    def click(self, xy):
-        QTest.mouseClick(self.canvas, LEFT, PLAIN, self.on_canvas(xy))
-        self.qtbot.wait(50)
-
-    def drag(self, start, end):
-        QTest.mousePress(self.canvas, LEFT, PLAIN, self.on_canvas(start))
-        for xy in np.linspace(start, end, 4)[1:]:
-            at = self.on_canvas(xy).toPointF()
-            QApplication.sendEvent(
-                self.canvas,
-                QMouseEvent(
-                    QMouseEvent.Type.MouseMove, at, at, Qt.MouseButton.NoButton, LEFT, PLAIN
-                ),
-            )
-            self.qtbot.wait(30)
-        QTest.mouseRelease(self.canvas, LEFT, PLAIN, self.on_canvas(end))
-        self.qtbot.wait(50)
-
-    def key(self, key, modifier=PLAIN):
-        QTest.keyClick(self.canvas, key, modifier)
-        self.settle()
-
-    def nuclei_at(self, xy, radius=3):
-        return self.table[np.hypot(self.table.x - xy[0], self.table.y - xy[1]) < radius]
-
-
-@pytest.fixture
-def user(make_napari_viewer, qtbot):
-    from npe2 import PluginManager
-
-    viewer = make_napari_viewer(show=True)
-    if PLUGIN not in PluginManager.instance():
-        PluginManager.instance().register(Path(__file__).parents[1] / "napari.yaml")
-    return User(viewer, qtbot)
-
-
-@pytest.fixture
-def choose_file(monkeypatch):
-    def choose(path):
-        for dialog in ("getOpenFileName", "getSaveFileName"):
-            monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
-        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
-
-    return choose
+from napari_histonuclei.viewer.launch import PLUGIN
+from napari_histonuclei.viewer.scope import CURRENT_VIEW, DRAWN_SHAPES
 
 
 def test_the_reader_gives_a_lazy_pyramid_in_microns(user, slide_file, tmp_path, choose_file):
@@ -198,17 +86,17 @@ def test_many_nuclei_show_as_density_or_in_part_but_save_whole(
 
 def test_the_view_and_drawn_shapes_limit_the_search(user, slide_file):
     user.open(slide_file)
-    user.detect.scope.setCurrentText(DRAWN_SHAPES)
+    user.detect.scope.choice.setCurrentText(DRAWN_SHAPES)
     user.run_detect()
     assert "Nothing is drawn" in user.detect.jobs.message.text()
-    user.press(user.detect, user.detect.draw_button)
+    user.press(user.detect, user.detect.scope.draw_button)
     user.session.shapes().add_rectangles([[[300, 200], [500, 350]]])
     user.run_detect()
     assert len(user.table) == len(
         detect_nuclei(slide_file).query("200 <= x < 350 and 300 <= y < 500")
     )
 
-    user.detect.scope.setCurrentText(CURRENT_VIEW)
+    user.detect.scope.choice.setCurrentText(CURRENT_VIEW)
     user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = (0, 190, 330), 8
     user.run_detect()
     half_width, half_height = user.canvas.width() / 8, user.canvas.height() / 8
@@ -281,7 +169,7 @@ def test_points_stream_in_and_a_run_can_be_ended(user, rgb, tmp_path, monkeypatc
         return analyse(job, tile)
 
     monkeypatch.setattr(DetectionJob, "__call__", gated)
-    user.detect.workers.setValue(1)
+    user.detect.machine.workers.setValue(1)
     user.detect.detect_button.click()
     user.qtbot.waitUntil(lambda: len(user.points.data) > 0, timeout=30_000)
     user.detect.jobs.cancel_button.click() if ending == "cancel" else user.viewer.layers.remove(
@@ -499,7 +387,7 @@ def test_a_worse_model_is_listed_but_not_offered_and_cancel_makes_none(
     panel.retrain_button.click()
     panel.jobs.cancel_button.click()
     user.settle()
-    assert not user.session.work.workspace.model_files()
+    assert not user.session.work.workspace.model_files(Task.DETECT)
 
     good, bad = (score_points(np.zeros((n, 2)), np.zeros((1, 2)), mpp=1) for n in (1, 5))
     monkeypatch.setattr(

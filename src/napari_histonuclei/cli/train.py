@@ -231,7 +231,7 @@ def subtype(
             cases,
             name=output.stem,
             method=chosen,
-            options=MethodOptions(**settings),
+            options=MethodOptions.model_validate(settings),
             folds=read_official_folds(official_folds) if official_folds else folds,
             seed=seed,
             device=device,

@@ -12,8 +12,9 @@ from ..annotations.patch_export import export_patches, export_probabilities
 from ..inference.detection import DetectionJob, is_slow
 from ..inference.engine import default_workers
 from ..inference.patches import PatchJob
+from ..inference.results import SAMPLE_STEP
 from ..inference.stain_fit import estimate_stains
-from ..inference.stain_image import write_stain_image
+from ..inference.stain_image import UNREAD_STEP, write_stain_image
 from ..inference.subtype import SubtypeJob
 from ..inference.subtype_results import NO_TISSUE, State, SubtypeResults
 from ..inference.waiting import LONG_SECONDS, describe_time
@@ -96,7 +97,7 @@ class NucleusAnalysis(_Common):
         export_nuclei(table, file := target.file(self.format), origin=slide.bounds_origin)
         picture = Picture(slide, tissue)
         picture.paint_density(table[["x", "y"]].to_numpy())
-        picture.mark_unread(results.unread_places())
+        picture.mark_unread(results.unread_places(), 2 * SAMPLE_STEP * job.scale)
         row = _areas(summary.tissue_mm2, summary.unread_mm2) | {
             "nuclei": summary.nuclei,
             "nuclei_per_mm2": summary.nuclei_per_mm2 and round(summary.nuclei_per_mm2, 1),
@@ -132,9 +133,9 @@ class StainAnalysis(_Common):
         fitted.save(files[-1])
         picture = Picture(slide, tissue)
         picture.painted = normalise(picture.plain, fitted)
-        picture.mark_unread(unread)
+        picture.mark_unread(unread, UNREAD_STEP)
         text = f"{' and '.join(fitted.names)}, {fitted.origin}"
-        row = _status(tissue.mask.any(), len(unread)) | {"stains": text}
+        row = _status(bool(tissue.mask.any()), len(unread)) | {"stains": text}
         damage = " Part could not be read, and is blank." if len(unread) else ""
         return Outcome([row], f"{text}.{damage}", files, picture.finish(), picture.legend)
 
@@ -168,8 +169,8 @@ class PatchAnalysis(_Common):
             export_probabilities(patches, files[-1])
         picture = Picture(slide, tissue)
         picture.paint_classes(patches.labels, patches.classes, patches.stride, patches.origin)
-        for places in patches.unread_places:
-            picture.mark_unread(places)
+        if patches.unread_places:
+            picture.mark_unread(np.concatenate(patches.unread_places), patches.stride)
         row = _areas(patches.tissue_mm2, patches.unread_mm2) | {"stride": round(patches.stride, 4)}
         for name, _, area, share in patches.areas().to_numpy().tolist():
             row |= {f"mm2_{name}": area, f"share_{name}": share}
@@ -202,7 +203,9 @@ class SubtypeAnalysis(_Common):
         picture = Picture(slide, tissue)
         picture.paint_classes(results.paint(), self.model.card.classes, results.map_step)
         unread = results.cells[results.states == State.UNREAD]
-        picture.mark_unread((unread[:, :2] + unread[:, 2:]) / 2)
+        picture.mark_unread(
+            (unread[:, :2] + unread[:, 2:]) / 2, self.model.settings.tile * job.scale
+        )
         [row] = results.table().drop(columns="region").to_dict("records")
         status = _status(row["reason"] != NO_TISSUE, len(unread))
         message = results.describe(*results.regions)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,10 +93,12 @@ class Picture:
         names = ["few nuclei", *(f"{stop:,} per mm²" for stop in _DENSITY_STOPS[1:])]
         self.legend |= dict(zip(names, _DENSITY_COLOURS, strict=True))
 
-    def mark_unread(self, xy: NDArray[np.float64]) -> None:
-        """Add level-0 places that could not be read at full resolution."""
+    def mark_unread(self, xy: NDArray[np.float64], side: float) -> None:
+        """Add squares of ``side`` level-0 pixels that could not be read at full resolution."""
         x, y = ((xy + 0.5) // self._step).astype(int).clip(0, np.subtract(self._size, 1)).T
-        self._unread[y, x] = True
+        centres = np.zeros(self._unread.shape, np.uint8)
+        centres[y, x] = 1
+        self._unread |= cv2.dilate(centres, np.ones((math.ceil(side / self._step),) * 2)) > 0
 
     def finish(self) -> NDArray[np.uint8]:
         outlined, painted = self.plain.copy(), self.painted.copy()

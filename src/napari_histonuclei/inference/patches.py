@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from ..errors import HistonucleiError
 from ..models.catalogue import ModelLike, load_patch_model
@@ -76,7 +77,7 @@ class PatchJob(SlideJob[Tile, PatchTile]):
         tissue = self.tissue
         x, y, width, height = cells_spanning(self.region, tissue.scale)
         stained = np.count_nonzero(tissue.mask[y : y + height, x : x + width]) * tissue.scale**2
-        area = min(stained, self.region.area) / self.scale**2
+        area = min(float(stained), self.region.area) / self.scale**2
         _, _, width, height = cells_spanning(self.region, self.scale)
         planes = 1 + len(self.model.card.classes)
         least = max(
@@ -93,6 +94,22 @@ class PatchJob(SlideJob[Tile, PatchTile]):
     def method(self) -> str:
         return f"{self.model.fingerprint} {self.mpp} {self.step} {self.colours.tobytes().hex()}"
 
+    def _read_mirrored(self, tile: Tile) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
+        """Past the image's edge lies more tissue, so glass there would change a patch's class."""
+        step, places = self.step, []
+        for first, count, side in (
+            (tile.x, tile.width, self.slide.width),
+            (tile.y, tile.height, self.slide.height),
+        ):
+            wanted = np.arange((count - 1) * step + PATCH) + first * step + (step - PATCH) // 2
+            period = 2 * max(1, int(side / self.scale + 1e-6))
+            places.append(np.minimum(wanted % period, (-1 - wanted) % period))
+        (left, x), (top, y) = ((int(own.min()), own - own.min()) for own in places)
+        rgb, gaps = self.slide.read(left, top, int(x.max()) + 1, int(y.max()) + 1, scale=self.scale)
+        if rgb.shape[:2] == (len(y), len(x)) and x[0] == y[0] == 0:
+            return rgb, gaps
+        return rgb[y].take(x, axis=1), None if gaps is None else gaps[y].take(x, axis=1)
+
     def __call__(self, tile: Tile) -> PatchTile:
         step, slide = self.step, self.slide
         centres, shares = [], []
@@ -107,9 +124,7 @@ class PatchJob(SlideJob[Tile, PatchTile]):
         area = np.outer(shares[1], shares[0])
         wanted = self.tissue.on_grid(x, y) & covers(self.region, x, y[:, None]) & (area > 0)
 
-        left, top = (first * step + (step - PATCH) // 2 for first in (tile.x, tile.y))
-        width, height = ((count - 1) * step + PATCH for count in (tile.width, tile.height))
-        rgb, gaps = slide.read(left, top, width, height, scale=self.scale)
+        rgb, gaps = self._read_mirrored(tile)
         shown = np.asarray(cv2.LUT(rgb, self.colours), np.uint8)
         probabilities = self.model.classify(shown, step, self.device)
         planes = np.concatenate([[1 + probabilities.argmax(axis=0)], np.rint(255 * probabilities)])

@@ -208,7 +208,7 @@ class Detections:
 
     def unread_places(self) -> NDArray[np.float64]:
         """(N, 2) level-0 positions all over the tissue that could not be read."""
-        places = [np.empty((0, 2))]
+        places: list[NDArray[Any]] = [np.empty((0, 2))]
         for key, cell in self.cells.items():
             if cell.counts[1]:
                 samples = np.argwhere(self._coverage(key)[1, ::2, ::2])[:, ::-1] * 2 * SAMPLE_STEP

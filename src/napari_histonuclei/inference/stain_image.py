@@ -24,6 +24,8 @@ from .engine import run_tiles
 from .regions import RegionLike, resolve_region
 
 _SIDE = 512
+#: Unread areas are reported as places this many pixels apart.
+UNREAD_STEP = 8
 #: Densities are stored in steps this fine, which is below 8-bit noise and compresses well.
 _STEPS_PER_DENSITY = 512
 
@@ -42,10 +44,15 @@ def _compress(
     density = mix(rgb, stains, _STEPS_PER_DENSITY * np.eye(3))
     np.rint(density, out=density)
     density = density * np.float32(1 / _STEPS_PER_DENSITY) + np.float32(0)  # no negative zeros
-    unread = np.argwhere(gaps[::8, ::8] == UNREADABLE) if gaps is not None else np.empty((0, 2))
+    unread = np.empty((0, 2), int)
+    if gaps is not None:
+        unread = np.argwhere(gaps[::UNREAD_STEP, ::UNREAD_STEP] == UNREADABLE)
     return (
-        [bytes(imagecodecs.deflate_encode(plane, level=1)) for plane in cv2.split(density)],
-        (unread[:, ::-1] * 8.0 + tile[1:]) * tile.scale,
+        [
+            bytes(imagecodecs.deflate_encode(plane.tobytes(), level=1))
+            for plane in cv2.split(density)
+        ],
+        (unread[:, ::-1] * float(UNREAD_STEP) + tile[1:]) * tile.scale,
     )
 
 

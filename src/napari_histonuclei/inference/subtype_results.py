@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -117,7 +117,7 @@ class SubtypeResults:
             "reason": reason,
             "likeliest": "" if label is None else classes[label],
         }
-        columns = [("p", classes, probabilities)]
+        columns: list[tuple[str, Sequence[str], NDArray[Any]]] = [("p", classes, probabilities)]
         if (calibration := settings.calibration).groups:
             coarse = probabilities @ calibration.membership()
             columns.append(("group_p", calibration.group_names, coarse))

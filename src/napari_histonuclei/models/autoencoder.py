@@ -163,7 +163,8 @@ class StackFit:
         plan = self._plan
 
         def new_loss(count: int) -> Callable[[], Tensor]:
-            inputs, labels = map(self._tensor, draw(count))
+            examples, classes = draw(count)
+            inputs, labels = self._tensor(examples), self._tensor(classes)
             kept: Tensor | float = 1.0
             if plan.dropout:
                 chance = torch.rand(len(labels), plan.sizes[-1], generator=self._random)

@@ -61,7 +61,7 @@ def fit_steps(
         now = rate * pace(step, steps)
         batch = next_batch()
         loss = _loss(network(torch.from_numpy(batch.density).to(device)).float(), batch)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         muon.step(now)
         for parameter, direction in adam.directions():
             if any(parameter is own for own in head):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache, partial
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -51,8 +51,9 @@ def window_shapes(channels: int) -> dict[str, tuple[int, ...]]:
 
 def window_input(rgb: NDArray[np.uint8], stains: Stains, kind: InputKind) -> NDArray[np.float32]:
     """What the network sees of (H, W, 3) RGB: (H, W, channels), about zero and within ±1."""
+    values: NDArray[Any]
     if kind == "rgb":
-        values = 2 * rgb / np.float32(stains.white) - 1.3
+        values = 2 * rgb / np.array(stains.white, np.float32) - 1.3
     elif kind == "nuclear":
         values = 1.25 * nuclear_channel(rgb, stains)[..., None] - 0.4
     else:

@@ -59,7 +59,7 @@ def describe_patches(sets: Sequence[Patches]) -> tuple[TrainingData, ...]:
 def cut_patches(slide: Slide, xy: NDArray[np.intp], scale: float) -> NDArray[np.uint8]:
     """The patches centred on (N, 2) pixels that are ``scale`` level-0 pixels wide."""
     patches = np.empty((len(xy), 3, PATCH, PATCH), np.uint8)
-    for _, group in by_cell(xy[:, 0], xy[:, 1], 4 * _SQUARE):
+    for _, group in by_cell(xy[:, 0].astype(float), xy[:, 1].astype(float), 4 * _SQUARE):
         corner = xy[group].min(axis=0)
         x, y = (xy[group] - corner).T
         size = [int(x.max()) + PATCH, int(y.max()) + PATCH]
@@ -80,7 +80,7 @@ def _outlines(image: LabelledImage, slide: Slide) -> NDArray[np.bool_]:
     with Image.open(file) as labels:
         if labels.size != (slide.width, slide.height):
             raise HistonucleiError(f"{file} is not the same size as its image.")
-        return np.atleast_3d(np.asarray(labels))[..., :3].any(axis=2)
+        return np.atleast_3d(np.asarray(labels))[..., :3].max(axis=2) > 0
 
 
 def nucleus_patches(
@@ -89,8 +89,8 @@ def nucleus_patches(
     """Up to ``most`` patches, at random among those that are clearly of a nucleus or not."""
     slide = image.open()
     scale = mpp / slide.require_mpp()
-    cover = _outlines(image, slide).astype(np.float32)
-    cover = cv2.resize(cover, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
+    nuclear = _outlines(image, slide).astype(np.float32)
+    cover = cv2.resize(nuclear, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
     share, inside = cv2.blur(cover, (PATCH, PATCH)), cover >= 0.5
     clear = np.where(inside, share >= _NUCLEAR - 1e-6, share <= _NOT_NUCLEAR + 1e-6)
     places = np.argwhere(clear[_REACH:-_REACH, _REACH:-_REACH]) + _REACH

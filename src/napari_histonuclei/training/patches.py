@@ -65,7 +65,7 @@ class PatchSampler:
     def _varied(self, chosen: NDArray[np.intp]) -> NDArray[np.float32]:
         rng, patches = self._rng, self._pixels[chosen]
         for part in np.array_split(patches, 8):
-            part[:] = np.rot90(part[..., :: rng.choice([1, -1])], rng.integers(4), axes=(2, 3))
+            part[:] = np.rot90(part[..., :: rng.choice([1, -1])], int(rng.integers(4)), axes=(2, 3))
         inputs = as_inputs(patches).reshape(len(chosen), 3, -1)
         common, own = (rng.standard_normal((2, len(chosen), n, 1), np.float32) for n in (1, 3))
         contrast, shift = self._jitter * (common + 0.5 * own)
@@ -129,7 +129,7 @@ def train_patches(
         classes=tuple(classes),
         settings=settings.model_dump(mode="json"),
         training_data=(parent.card.training_data if parent else ()) + describe_patches(training),
-        parent=parent and parent.card.name,
+        parent=parent.card.name if parent else None,
         licence=parent.card.licence if parent else "",
     )
     model = PatchClassifier(card, fit.run(sampler.unlabelled, sampler.labelled, progress))

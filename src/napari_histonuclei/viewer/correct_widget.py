@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QLineEdit
 from shapely.geometry.base import BaseGeometry
 
 from ..annotations import edits
+from ..annotations.colours import CLASS_COLOURS
 from ..annotations.marks import Kind
 from ..errors import HistonucleiError
 from ..slides.tissue import find_tissue
@@ -20,7 +21,7 @@ from .controls import Choice, Folded, Text, button, heading, row
 from .counts_panel import CountsPanel
 from .exchange_panel import ExchangePanel
 from .field_frames import draw_fields
-from .nuclei_view import CLASS_COLOURS, colour_index
+from .nuclei_view import colour_index
 from .placement import look_at
 from .retrain_panel import RetrainPanel
 from .session import Session

@@ -296,8 +296,8 @@ class Session(QObject):
             self.viewer.layers.remove(layer)
 
     def _follow_image(self) -> None:
-        for layer, *placing in self._layers.values():
-            for name, value in placed_over(self.image, *placing).items():
+        for layer, step, origin in self._layers.values():
+            for name, value in placed_over(self.image, step, origin).items():
                 setattr(layer, name, value)
 
     def _on_removed(self, event: Any) -> None:

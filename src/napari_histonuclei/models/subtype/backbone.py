@@ -9,6 +9,7 @@ import numpy as np
 import timm
 import torch
 from numpy.typing import NDArray
+from timm.layers.mlp import SwiGLUPacked
 from torch.nn import functional
 
 from ...errors import HistonucleiError
@@ -29,7 +30,7 @@ def _variant(state: dict[str, torch.Tensor]) -> dict[str, Any]:
         found["init_values"] = 1e-5
     first, second = (state.get(f"blocks.0.mlp.fc{number}.weight") for number in (1, 2))
     if first is not None and second is not None and len(first) == 2 * second.shape[1]:
-        found |= {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
+        found |= {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
     return found
 
 

@@ -93,7 +93,7 @@ def _fetch(
             self.n += int(n or 0)
             if progress:
                 try:
-                    progress(self.n, self.total or 0)
+                    progress(int(self.n), int(self.total or 0))
                 except Exception as error:
                     interruption.append(error)
                     raise

@@ -35,6 +35,9 @@ class Calibration(BaseModel):
     def group_names(self) -> list[str]:
         return list(dict.fromkeys(self.groups))
 
+    def is_familiar(self, distances: NDArray[np.float32]) -> NDArray[np.bool_]:
+        return np.asarray((distances <= self.limits).all(axis=1))
+
     def membership(self) -> NDArray[np.float32]:
         """(classes, coarser classes): 1 where the one belongs to the other."""
         rows = [[own == name for name in self.group_names] for own in self.groups]
@@ -73,7 +76,7 @@ def likeliest(
         return int(mean.argmax()), mean
     voters = tiles[:VOTERS]
     counts = np.bincount(voters.argmax(axis=1), minlength=tiles.shape[1])
-    return int(np.lexsort([commonness, counts])[-1]), voters.mean(axis=0)
+    return int(np.lexsort(np.array([commonness, counts]))[-1]), voters.mean(axis=0)
 
 
 def answer(

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from ..optimisers import Adam, pace
 
@@ -94,9 +95,7 @@ def fit_layer(
         rebuilt = data.clone()
         rebuilt[..., rim:-rim, rim:-rim] = dream[..., rim:-rim, rim:-rim]
         dreamt = hidden_probabilities(functional.conv2d(rebuilt, weight, bias))
-        gradient = torch.nn.grad.conv2d_weight(
-            torch.cat([rebuilt, data]), shape, torch.cat([dreamt, -seen])
-        )
+        gradient = conv2d_weight(torch.cat([rebuilt, data]), shape, torch.cat([dreamt, -seen]))
         weight.grad = gradient / seen[:, 0].numel() + _DECAY * weight
         adam.step(_RATES[depth] * pace(step, _STEPS))
         bias += 0.2 * (_SPARSITY / seen.mean(dim=(0, 2, 3)).clamp(min=1e-4)).log()

@@ -20,7 +20,7 @@ def wavelet_hash(plane: NDArray[np.float32]) -> NDArray[np.float32]:
     parts = []
     for level in range(4):
         a, b, c, d = plane[::2, ::2], plane[::2, 1::2], plane[1::2, ::2], plane[1::2, 1::2]
-        plane = (a + b + c + d) / 4
+        plane = np.asarray((a + b + c + d) / 4, np.float32)
         bands = np.abs([a - b + c - d, a + b - c - d, a - b - c + d]).reshape(3, -1) / 4
         for energy in (bands.mean(axis=1), bands.std(axis=1)):
             # A section has no up or down, so the two directions are sorted.

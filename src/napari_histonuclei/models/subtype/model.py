@@ -95,7 +95,7 @@ class SubtypeModel(StoredModel):
             raise HistonucleiError(
                 f"The weights of {self.card.name} do not fit its method."
             ) from error
-        familiar = (distances <= calibration.limits).all(axis=1, keepdims=True)
+        familiar = calibration.is_familiar(distances)[:, None]
         return np.where(familiar, calibration.probabilities(scores), np.float32("nan"))
 
     def conclude(self, tiles: NDArray[np.float32]) -> tuple[Answer, int, NDArray[np.float32]]:

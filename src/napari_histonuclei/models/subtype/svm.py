@@ -21,7 +21,8 @@ def _kernel(
 ) -> NDArray[np.float32]:
     if kind == "rbf":
         return np.exp(-gamma * _distances(a, b, 2) ** 2)
-    return 1 - _distances(a, b, 1) / 2  # the intersection of histograms that each sum to 1
+    # The intersection of histograms that each sum to 1.
+    return np.asarray(1 - _distances(a, b, 1) / 2, np.float32)
 
 
 def fit_svm(

@@ -55,10 +55,10 @@ def _from_index(index: Path, dataset: str) -> list[Case]:
             line = table.cells.index[cells.index("")]
             raise HistonucleiError(f"{index}, line {line}: the {name} is missing.")
     return [
-        Case(
-            dataset, index.parent / file.replace("\\", "/"), *named, None if np.isnan(mpp) else mpp
+        Case(dataset, index.parent / file.replace("\\", "/"), label, person, group, mpp or None)
+        for file, label, person, group, mpp in zip(
+            *columns, np.nan_to_num(sizes).tolist(), strict=True
         )
-        for (file, *named), mpp in zip(zip(*columns, strict=True), sizes.tolist(), strict=True)
     ]
 
 

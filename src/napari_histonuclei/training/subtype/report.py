@@ -59,7 +59,7 @@ def judge(
     outcomes = []
     each = zip(
         sheet.by_image(calibration.probabilities(sheet.scores)),
-        sheet.by_image((sheet.distances <= calibration.limits).all(axis=1)),
+        sheet.by_image(calibration.is_familiar(sheet.distances)),
         strict=True,
     )
     for image, (tiles, familiar) in enumerate(each):

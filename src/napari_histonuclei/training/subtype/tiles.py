@@ -34,6 +34,10 @@ class Tiles(NamedTuple):
     prepared: NDArray[Any]
     looks: NDArray[np.float32]
 
+    def of(self, cases: NDArray[np.bool_]) -> Tiles:
+        wanted = cases[self.owners]
+        return Tiles(self.owners[wanted], self.prepared[wanted], self.looks[wanted])
+
 
 def choose_geometry(cases: Sequence[Case]) -> Geometry:
     """Images are learned at their own magnification, in tiles as large as most of them allow."""

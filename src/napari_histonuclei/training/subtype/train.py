@@ -84,7 +84,7 @@ class _Course(NamedTuple):
     seed: int
 
     def fit(self, cases: NDArray[np.bool_], progress: Callable[[float], None]) -> Arrays:
-        owners, prepared, looks = (part[cases[self.tiles.owners]] for part in self.tiles)
+        owners, prepared, looks = self.tiles.of(cases)
         labels, patients = self.labels[owners], self.patients[owners]
         if len(set(labels.tolist())) < 2:
             raise HistonucleiError(
@@ -102,7 +102,7 @@ class _Course(NamedTuple):
         rows, start = [], 0
         for number, (training, test) in enumerate(splits):
             weights = self.fit(training, partial(progress, number))
-            owners, prepared, looks = (part[test[self.tiles.owners]] for part in self.tiles)
+            owners, prepared, looks = self.tiles.of(test)
             cases, images = np.unique(owners, return_inverse=True)
             assessed = assess(self.method, weights, prepared, looks)
             split = np.full(len(cases), number)

@@ -1,0 +1,224 @@
+"""Training and measuring a subtype model, honestly."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from drawings import draw_kind
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from napari_histonuclei import HistonucleiError, load_model, predict_subtype
+from napari_histonuclei.models.subtype import cdbn_layers
+from napari_histonuclei.models.subtype.backbone import Backbone
+from napari_histonuclei.models.subtype.dca import fit_dca
+from napari_histonuclei.models.subtype.isomap import fit_isomap, place
+from napari_histonuclei.training.subtype.breakhis import read_official_folds
+from napari_histonuclei.training.subtype.calibrate import Scoresheet, calibrate
+from napari_histonuclei.training.subtype.cases import check_cases, read_cases
+from napari_histonuclei.training.subtype.report import Outcome, Report, judge
+from napari_histonuclei.training.subtype.splits import listed_folds, patient_folds
+from napari_histonuclei.training.subtype.train import number_patients
+
+
+@pytest.fixture
+def train(command, tmp_path):
+    def run(data, *options, name="m"):
+        file = tmp_path / f"{name}.safetensors"
+        output = command("train", "subtype", data, "-o", file, "--folds", 2, *options)
+        return file, json.loads((tmp_path / f"{name}.report.json").read_text()), output
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--method", "manifold-hash"),
+        ("--method", "cdbn"),
+        ("--method", "cdbn", "--kernel", "rbf", "--pyramid"),
+    ],
+)
+def test_the_published_methods_learn_and_read_back(train, cases, options, monkeypatch, tmp_path):
+    monkeypatch.setattr(cdbn_layers, "_STEPS", 4)
+    file, report, _ = train(cases, *options)
+    assert report["accuracy"] > 0.9
+    assert "12 unseen patients" in load_model(file).card.describe()
+    assert Image.open(tmp_path / "m.confusion.png").width > 80
+    for kind in ("cellular", "fibrous"):
+        assert predict_subtype(draw_kind(kind, 192, 192, 7), file, mpp=0.5).likeliest[0] == kind
+
+
+def test_classes_that_only_patients_explain_score_by_chance_and_are_withheld(
+    train, backbone, tmp_path
+):
+    rng, rows = np.random.default_rng(1), []
+    for patient in range(24):
+        label = rng.choice(["a", "b", "c"])
+        look = draw_kind("cellular", 48, 48, patient) * rng.uniform(0.6, 1, 3)
+        for number in range(4):
+            file = f"{label}/{patient}-{number}.png"
+            (tmp_path / "data" / label).mkdir(parents=True, exist_ok=True)
+            rgb = (look + rng.normal(0, 2, look.shape)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(rgb).save(tmp_path / "data" / file)
+            rows.append((file, label, patient))
+    file, by_image, _ = train(tmp_path / "data", "--backbone", backbone, name="image")
+    assert "By image" in load_model(file).card.describe()
+    pd.DataFrame(rows, columns=["file", "class", "patient"]).to_csv(tmp_path / "data/index.csv")
+    _, by_patient, _ = train(tmp_path / "data", "--backbone", backbone, name="patient")
+    assert by_image["accuracy"] > by_patient["accuracy"] + 0.2
+    assert by_patient["withheld"] > 0.8
+
+
+def test_features_are_cached(train, cases, backbone, monkeypatch):
+    _, first, _ = train(cases, "--backbone", backbone, name="first")
+    monkeypatch.setattr(Backbone, "features", None)
+    assert train(cases, "--backbone", backbone, name="second")[1] == first
+
+
+def test_faults_in_the_data_are_named(train, cases, backbone, tmp_path):
+    data = shutil.copytree(cases, tmp_path / "data")
+    shutil.copy(data / "0.png", data / "twin.png")
+    Image.open(data / "1.png").save(data / "conflict.bmp")
+    (data / "broken.png").write_text("nothing")
+    Image.fromarray(draw_kind("fibrous", 96, 96, 5) // 2).save(data / "rare.png")
+    with (data / "index.csv").open("a") as index:
+        index.write("twin.png,Cellular,p0,0.5\nconflict.bmp,fibrous,p1,0.5\n")
+        index.write("broken.png,fibrous,p1,0.5\ngone.png,fibrous,p1,0.5\nrare.png,rare,p99,0.5\n")
+    file, report, output = train(data, "--backbone", backbone)
+    for words in ("used once", "conflicting labels", "broken.png", "gone.png", "'rare' has one"):
+        assert words in output
+    assert report["images"] == 48
+    assert "rare" not in load_model(file).settings.calibration.class_floors
+
+
+def test_an_index_as_a_spreadsheet_saves_it_reads_the_same(cases, tmp_path):
+    table = pd.read_csv(cases / "index.csv").rename(columns=str.title)
+    text = "My cases;;;\r\n\r\n" + table.to_csv(sep=";", decimal=",", index=False) + ";;;\r\n"
+    (tmp_path / "Index.CSV").write_text(text, encoding="utf-8-sig")
+
+    def facts(folder):
+        return [(c.file.name, c.label, c.patient, c.mpp) for c in read_cases(folder)]
+
+    assert facts(tmp_path) == facts(cases)
+    (tmp_path / "Index.CSV").write_text("file,class,patient\na.png,x,p1\nb.png,y,\n")
+    with pytest.raises(HistonucleiError, match="line 3: the patient is missing"):
+        read_cases(tmp_path)
+
+
+def test_breakhis_names_give_class_group_and_one_patient_across_official_folds(tmp_path):
+    names = [
+        "B_F-14-22549AB-40-001",
+        "B_F-14-22549CD-400-001",
+        "M_DC-14-2523-40-001",
+        "B_A-15-7-40-002",
+    ]
+    (tmp_path / "deep/er").mkdir(parents=True)
+    for seed, name in enumerate(names):
+        Image.fromarray(draw_kind("fibrous", 70, 46, seed)).save(
+            tmp_path / f"deep/er/SOB_{name}.png"
+        )
+    sides = zip(names, ("test", "train", "train", "train"), strict=True)
+    (tmp_path / "dsfold1.txt").write_text("".join(f"SOB_{n}.png|40|1|{s}\n" for n, s in sides))
+    cases, _ = check_cases(read_cases(tmp_path))
+    assert [(c.label, c.group, c.patient, c.mpp) for c in cases] == [
+        ("adenosis", "benign", "15-7", 2),
+        ("fibroadenoma", "benign", "14-22549", 2),
+        ("fibroadenoma", "benign", "14-22549", 0.2),
+        ("ductal_carcinoma", "malignant", "14-2523", 2),
+    ]
+    [(training, test)] = listed_folds(cases, number_patients(cases), read_official_folds(tmp_path))
+    assert (training.tolist(), test.tolist()) == ([1, 0, 0, 1], [0, 1, 0, 0])
+    assert len(read_cases(tmp_path, magnification=40)) == 3
+
+
+def test_evaluate_leaves_out_the_patients_that_were_trained_on(
+    command, cases, subtype_model, tmp_path
+):
+    data = shutil.copytree(cases, tmp_path / "data")
+    assert json.loads(command("evaluate", subtype_model, data, "--json"))["images"] == 0
+    with (data / "index.csv").open("a") as index:
+        for seed, (kind, patient) in enumerate(
+            [("cellular", "p0"), ("cellular", "x"), ("fibrous", "y")]
+        ):
+            Image.fromarray(draw_kind(kind, 96, 96, seed)).save(data / f"new{seed}.png")
+            index.write(f"new{seed}.png,{kind},{patient},0.5\n")
+    result = json.loads(command("evaluate", subtype_model, data, "--json"))
+    assert (result["images"], result["accuracy"]) == (2, 1)
+
+
+@given(
+    pairs=st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=2, max_size=40),
+    folds=st.integers(2, 12),
+)
+def test_folds_test_every_image_once_and_never_share_a_patient(pairs, folds):
+    labels, names = np.array([*pairs, (0, 10)]).T
+    patients = np.unique(names, return_inverse=True)[1]
+    splits = patient_folds(labels, patients, folds, seed=0)
+    assert (sum(test for _, test in splits) == 1).all()
+    assert not any({*patients[training]} & {*patients[test]} for training, test in splits)
+
+
+def test_an_overconfident_method_is_calibrated_and_its_calls_hold_on_new_patients():
+    def sheet(seed, count=3000):
+        rng = np.random.default_rng(seed)
+        labels = rng.integers(2, size=count)
+        evidence = rng.normal(labels - 0.5, 1)  # its own log odds
+        scores = np.float32(np.column_stack([0 * evidence, 6 * evidence]))
+        return Scoresheet(
+            labels, np.arange(count) // 5, np.arange(count), scores, np.ones((count, 2))
+        )
+
+    options = {"votes": False, "commonness": (1, 1)}
+    calibration = calibrate(sheet(0), ("a", "b"), (), **options)
+    assert calibration.sharpness[0] == pytest.approx(1 / 6, rel=0.15)
+    calls = Report(judge(sheet(1), calibration, ("a", "b"), **options), ("a", "b"), (), "").calls
+    assert 0.5 < calls["withheld"] < 0.95
+    assert calls["accuracy_of_rest"] > 0.8
+
+
+def test_the_reports_figures_are_right():
+    rows = [(0, 0, 0)] * 6 + [(1, 0, 1)] * 2 + [(2, 1, 1), (2, 1, 0)]
+    level = Report([Outcome(*row, 0, "undetermined") for row in rows], ("a", "b"), (), "").fine
+    assert level.confusion.tolist() == [[6, 2], [1, 1]]
+    expected = {
+        "accuracy": 0.7,
+        "balanced_accuracy": 0.625,
+        "weighted_f": 0.72,
+        "patient_rate": 0.5,
+    }
+    assert {name: level.figures[name] for name in expected} == pytest.approx(expected)
+    assert (level.classes["a"]["sensitivity"], level.classes["a"]["specificity"]) == (0.75, 0.5)
+    assert all(low <= level.figures[name] <= high for name, (low, high) in level.intervals.items())
+
+
+def test_at_most_one_unit_of_a_pooling_block_is_on():
+    import torch
+
+    signal = torch.tensor([[0.0, 1.0], [2.0, -1.0]]).expand(4000, 1, 2, 2)
+    probabilities = cdbn_layers.hidden_probabilities(signal)
+    assert torch.allclose(probabilities, signal.exp() / (1 + signal[0].exp().sum()))
+    states = cdbn_layers.sample_hidden(probabilities, torch.Generator().manual_seed(0))
+    assert states.sum(dim=(2, 3)).max() == 1
+    assert torch.allclose(states.mean(dim=0), probabilities[0], atol=0.03)
+
+
+def test_isomap_unrolls_a_spiral_and_places_new_points_on_it():
+    def spiral(angle):
+        return np.float32(angle[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]))
+
+    weights = fit_isomap(spiral(np.random.default_rng(0).permutation(np.linspace(3, 12, 300))), "m")
+    angle = np.linspace(3.5, 11.5, 30)
+    assert abs(np.corrcoef(place(weights, "m", spiral(angle))[:, 0], angle**2)[0, 1]) > 0.999
+
+
+def test_after_dca_a_feature_correlates_only_with_its_partner():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=500)
+    sets = [rng.normal(size=(4, width))[labels] + rng.normal(size=(500, width)) for width in (6, 9)]
+    first, second = (one - one.mean(axis=0) for one in sets)
+    left, right = fit_dca(first, second, labels)
+    assert np.allclose((first @ left).T @ (second @ right) / 500, np.eye(3), atol=1e-6)
