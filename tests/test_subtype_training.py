@@ -43,7 +43,7 @@ def train(command, tmp_path):
     ],
 )
 def test_the_published_methods_learn_and_read_back(train, cases, options, monkeypatch, tmp_path):
-    monkeypatch.setattr(cdbn_layers, "_STEPS", 4)
+    monkeypatch.setattr(cdbn_layers, "_STEPS", (8, 2, 2))
     file, report, _ = train(cases, *options)
     assert report["accuracy"] > 0.9
     assert "12 unseen patients" in load_model(file).card.describe()

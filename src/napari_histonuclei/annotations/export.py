@@ -36,7 +36,7 @@ def export_nuclei(
         return
     with atomic_path(path) as scratch:
         if kind == "parquet":
-            nuclei.to_parquet(scratch, index=False)
+            nuclei.to_parquet(scratch, index=False, write_page_checksum=True)
         else:
             _write_geojson(nuclei, scratch, origin)
 

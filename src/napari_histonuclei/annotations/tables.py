@@ -6,17 +6,22 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from ..errors import HistonucleiError
 
 MAX_FILE_BYTES = 2_000_000_000
+MAX_ROWS, MAX_CELLS = 20_000_000, 500_000_000
 _HEADER_WITHIN_LINES = 50
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 _TOTALS = {"total", "totals", "sum", "mean", "average", "sd", "min", "max"}
@@ -32,9 +37,13 @@ def column_name(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).lower().replace("μ", "µ")
 
 
+def _as_strings(cells: Any) -> pd.Series[str]:
+    return cells.astype(str).fillna("").str.strip()
+
+
 @dataclass(frozen=True)
 class Table:
-    """Cells as text, under lower-case column names and indexed by their line in the file."""
+    """Cells as text or Parquet's values, under lower-case names, indexed by line in the file."""
 
     name: str
     cells: pd.DataFrame
@@ -46,20 +55,29 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def _column(self, column: str) -> pd.Series[str]:
+    def _column(self, column: str) -> pd.Series[Any]:
         if list(self.cells.columns).count(column) > 1:
             raise HistonucleiError(f"{self.name} has two columns named '{column}'.")
-        return self.cells[column].str.strip()
+        return self.cells[column]
 
     def text(self, column: str) -> list[str]:
         """A column's text; empty strings if the table lacks it."""
         if column not in self:
             return [""] * len(self)
         escaped = "^'([" + re.escape("".join(_FORMULA_START)) + "])"
-        return list(self._column(column).str.replace(escaped, r"\1", regex=True))
+        codes, distinct = pd.factorize(self._column(column), use_na_sentinel=False)
+        texts = _as_strings(pd.Series(distinct)).str.replace(escaped, r"\1", regex=True)
+        return texts.to_numpy(object)[codes].tolist()
 
     def numbers(self, column: str, *, allow_empty: bool = False) -> NDArray[np.float64]:
-        cells = self._column(column).str.replace("[ \u00a0\u202f']", "", regex=True)
+        cells = self._column(column)
+        with suppress(pa.ArrowException):  # most columns need none of the care below
+            values = pa.array(cells.mask(cells == "")).cast(pa.float64()).to_numpy(False)
+            sound = np.isfinite(values) | (allow_empty & np.isnan(values))
+            if sound.all() and self._decimal_mark(column, _as_strings(cells.head(200))) == ".":
+                return np.asarray(values, np.float64)
+        cells = _as_strings(cells)
+        cells = cells.str.replace("[ \u00a0\u202f']", "", regex=True)
         cells = cells.str.replace("\u2212", "-")
         decimal = self._decimal_mark(column, cells)
         grouping = "," if decimal == "." else "."
@@ -82,7 +100,7 @@ class Table:
 
     def _decimal_mark(self, column: str, cells: pd.Series[str]) -> str:
         """1,234 and 1.234 can each mean two things, so other numbers in the table decide."""
-        for evidence in (cells, self.cells.head(200).stack().str.strip()):
+        for evidence in (cells, _as_strings(self.cells.head(200).astype(str).stack())):
             for mark, other in (",.", ".,"):
                 has_mark = evidence[evidence.str.fullmatch(rf"[+-]?[\d{other}]*\d[{mark}]\d+")]
                 if not has_mark.str.fullmatch(rf"{_GROUPED}[{mark}]\d{{3}}").all():
@@ -96,6 +114,14 @@ class Table:
         raise HistonucleiError(
             f"{self.name}, line {with_comma.index[0]}: the comma in '{with_comma.iloc[0]}' (column "
             f"'{column}') could mark thousands or decimals. Save numbers with a decimal point."
+        )
+
+
+def require_size(name: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise HistonucleiError(
+            f"{name} is over the limit for a table: {MAX_ROWS // 10**6} million rows, and "
+            f"{MAX_CELLS // 10**6} million cells."
         )
 
 
@@ -126,22 +152,38 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
     raise HistonucleiError(f"{path.name} has no header row with {wanted}.")
 
 
+def _split_cells(text: str, separator: str, width: int) -> pd.DataFrame:
+    """A row for each line. Arrow is ten times as quick as pandas, but takes only tidy tables."""
+    if f"{separator} " not in text and "\n " not in text and not text.startswith(" "):
+        names = [str(number) for number in range(width)]
+        with suppress(pa.ArrowInvalid):
+            tidy = pyarrow.csv.read_csv(
+                io.BytesIO(text.encode()),
+                pyarrow.csv.ReadOptions(column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=separator),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+            if len(tidy) == text.count("\n") + (text[-1] != "\n") and not text.count('"') % 2:
+                return tidy.to_pandas()
+    return pd.read_csv(
+        io.StringIO(text),
+        sep=separator,
+        names=list(range(width + 16)),  # spare columns catch rows that are longer than the header
+        index_col=False,
+        dtype=str,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
+
+
 def _read_rows(
     path: Path, lines: io.StringIO, header_line: int, separator: str, names: list[str]
 ) -> pd.DataFrame:
-    # Spare columns catch rows that are longer than the header.
-    columns = range(len(names) + 16)
+    text = lines.read()
+    require_size(path.name, text.count("\n"), len(names))
     try:
-        cells = pd.read_csv(
-            lines,
-            sep=separator,
-            names=list(columns),
-            index_col=False,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
+        cells = _split_cells(text, separator, len(names))
     except pd.errors.ParserError as error:
         raise HistonucleiError(f"{path.name} is not a well-formed table ({error}).") from error
     cells.index = cells.index + header_line + 1

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from ...errors import HistonucleiError
 from ..outlines import napari_outline
-from ..tables import Table, column_name, read_table
+from ..tables import Table, column_name, read_table, require_size
 from .found import Found, Origin, Outline, point_rows
 
 #: Pairs of columns in order of preference, with their origin and whether they are in µm.
@@ -39,10 +40,20 @@ def _coordinate_columns(names: Collection[str]) -> tuple[str, str] | None:
     return next((pair for pair in _COORDINATES if {*pair} <= {*names}), None)
 
 
+def _read_parquet(path: Path) -> Table:
+    with path.open("rb") as stream:
+        try:
+            file = pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True)
+            require_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
+            cells = file.read().to_pandas(ignore_metadata=True)
+        except (OSError, pyarrow.ArrowException) as error:
+            raise HistonucleiError(f"{path.name} is damaged, or is not Parquet.") from error
+    return Table(path.name, cells.rename(columns=column_name), ",")
+
+
 def read_points_table(path: Path) -> Found:
     if path.suffix.lower() == ".parquet":
-        cells = pd.read_parquet(path).astype(str).fillna("").rename(columns=column_name)
-        table = Table(path.name, cells, ",")
+        table = _read_parquet(path)
     else:
         table = read_table(path, lambda names: bool(_coordinate_columns(names)), "columns x and y")
     names = set(table.cells.columns)

@@ -15,12 +15,18 @@ from ..tables import decode
 from .found import Found, Origin, Outline, point_rows
 
 _IMAGESCOPE_ELLIPSE, _IMAGESCOPE_LINES = "2", ("3", "4")
+_DEEPEST = 32
 
 
 def read_xml(path: Path) -> Found:
     root = fromstring(decode(path).lstrip())
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
+    level = [root]
+    for _ in range(_DEEPEST):
+        for element in level:
+            element.tag = element.tag.rpartition("}")[2]
+        level = [child for element in level for child in element]
+    if level:  # each layer is searched to its full depth, which would then take too long
+        raise RecursionError
     readers = {
         "Annotations": _imagescope,
         "ASAP_Annotations": _asap,

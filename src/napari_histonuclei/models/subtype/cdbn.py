@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -18,13 +19,16 @@ from .cdbn_layers import WIDTHS, fit_layer, fit_whitening, pooled, whiten
 from .method import Arrays, Lesson, MethodOptions, Scored
 from .svm import fit_svm, svm_scores
 
-CODEBOOK = 300
+#: Each layer's part of the codebook of 300, and of a histogram. Higher layers say more of the
+#: patient and less of the class.
+_WORDS, _SHARES = (240, 40, 20), (0.8, 0.15, 0.05)
+#: A descriptor is shared among the words that are nearly as close as its nearest.
+_SOFTNESS = 0.08
 _SIDE = 150
 #: Tiles that the network and the codebook learn from, and that the SVM does.
 _NETWORK_TILES, _SVM_TILES = 192, 2000
-_DESCRIPTORS_CLUSTERED = 24_000
+_DESCRIPTORS_CLUSTERED = 12_000
 _BATCH = 8
-TOP = 1.0
 
 
 class Cdbn:
@@ -37,38 +41,41 @@ class Cdbn:
         """It needs nothing."""
 
     def prepare(self, tiles: NDArray[np.uint8]) -> NDArray[Any]:
-        return tiles
+        """In grey, since colour tells laboratories apart better than it does tissues."""
+        return np.array([cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY) for tile in tiles])
 
     def _images(self, tiles: NDArray[np.uint8]) -> Tensor:
-        images = torch.tensor(tiles, device=self._device).permute(0, 3, 1, 2) / 255 - 0.65
+        images = torch.tensor(tiles, device=self._device)[:, None] / 255 - 0.65
         return functional.interpolate(images, (_SIDE, _SIDE), mode="bilinear")
 
-    def _descriptors(self, net: Mapping[str, Tensor], tiles: NDArray[np.uint8]) -> Tensor:
-        """(N, rows, columns, D): at each place, what all three layers see around it."""
-        maps = whiten(self._images(tiles), net["whitening"])
-        layers = []
+    def _descriptors(self, net: Mapping[str, Tensor], tiles: NDArray[np.uint8]) -> list[Tensor]:
+        """For each layer, (N, rows, columns, filters), on a grid no finer than the second's."""
+        maps, layers = whiten(self._images(tiles), net["whitening"]), []
         for depth in range(len(WIDTHS)):
             maps = pooled(maps, net[f"rbm{depth}.weight"], net[f"rbm{depth}.bias"])
             layers.append(maps)
             maps = _standardise(net, depth, maps)
-        side = layers[1].shape[2] // 2
-        parts = [functional.adaptive_avg_pool2d(layer, side).sqrt() for layer in layers]
-        parts[-1] = parts[-1] * TOP
-        return torch.cat(parts, dim=1).permute(0, 2, 3, 1)
+        layers[0] = functional.adaptive_avg_pool2d(layers[0], layers[1].shape[2])
+        return [layer.sqrt().permute(0, 2, 3, 1) for layer in layers]
+
+    def _bag(self, net: Mapping[str, Tensor], depth: int, descriptors: Tensor) -> Tensor:
+        """It sums to 1. A pyramid adds the four quarters' bags, at half the weight in all."""
+        words, spread = net[f"codebook{depth}.words"], net[f"codebook{depth}.spread"]
+        closeness = (descriptors @ words.T - words.square().sum(dim=1) / 2) / (_SOFTNESS * spread)
+        closeness = (closeness - closeness.amax(dim=-1, keepdim=True)).clamp(min=-30)
+        places = closeness.softmax(dim=-1).permute(0, 3, 1, 2)
+        levels = [1, 2] if self.options.pyramid else [1]
+        counts = [functional.adaptive_avg_pool2d(places, n).flatten(1) / n**2 for n in levels]
+        return torch.cat(counts, dim=1) / len(levels)
 
     def _histograms(
         self, net: Mapping[str, Tensor], tiles: NDArray[np.uint8], progress: Callable[[float], None]
     ) -> NDArray[np.float32]:
-        """Each sums to 1. A pyramid adds those of the four quarters, at half the weight in all."""
         rows = []
         for start in range(0, len(tiles), _BATCH):
-            descriptors = self._descriptors(net, tiles[start : start + _BATCH])
-            codebook = net["codebook"]
-            words = (descriptors @ codebook.T - codebook.square().sum(dim=1) / 2).argmax(dim=-1)
-            places = functional.one_hot(words, len(codebook)).permute(0, 3, 1, 2).float()
-            levels = [1, 2] if self.options.pyramid else [1]
-            counts = [functional.adaptive_avg_pool2d(places, n).flatten(1) / n**2 for n in levels]
-            rows.append(torch.cat(counts, dim=1).cpu() / len(levels))
+            layers = enumerate(self._descriptors(net, tiles[start : start + _BATCH]))
+            bags = [_SHARES[depth] * self._bag(net, depth, found) for depth, found in layers]
+            rows.append(torch.cat(bags, dim=1).cpu())
             progress(start / len(tiles))
         return torch.cat(rows).numpy()
 
@@ -94,11 +101,20 @@ class Cdbn:
             maps = _standardise(net, depth, maps)
 
         batches = np.array_split(sample, -(-len(sample) // _BATCH))
-        found = torch.cat([self._descriptors(net, part).flatten(0, 2) for part in batches])
-        points = rng.permutation(found.cpu().numpy())[:_DESCRIPTORS_CLUSTERED]
-        points += rng.normal(0, 1e-5, points.shape)  # blank tiles give the same point many times
-        clusters = KMeans(CODEBOOK, init="random", n_init=1, max_iter=20, random_state=lesson.seed)
-        net["codebook"] = torch.tensor(clusters.fit(points).cluster_centers_, device=self._device)
+        found = zip(*(self._descriptors(net, part) for part in batches), strict=True)
+        for depth, descriptors in enumerate(found):
+            points = rng.permutation(torch.cat(descriptors).flatten(0, 2).cpu().numpy())
+            points = points[:_DESCRIPTORS_CLUSTERED]
+            points += rng.normal(0, 1e-5, points.shape)  # blank tiles repeat one point
+            clusters = KMeans(
+                _WORDS[depth], init="random", n_init=1, max_iter=10, random_state=lesson.seed
+            ).fit(points)
+            parts = {
+                "words": clusters.cluster_centers_,
+                "spread": clusters.inertia_ / len(points) + 1e-6,
+            }
+            for name, part in parts.items():
+                net[f"codebook{depth}.{name}"] = maps.new_tensor(part)
 
         # Where there are too many, rare classes and patients are the last to be left out.
         kept = rng.choice(count, min(count, _SVM_TILES), replace=False, p=lesson.odds)
@@ -107,7 +123,7 @@ class Cdbn:
             histograms, lesson.labels[kept], lesson.odds[kept], lesson.classes, self.options.kernel
         )
         arrays = {name: np.array(tensor.cpu().numpy(), ndmin=1) for name, tensor in net.items()}
-        return arrays | svm, _features(histograms)
+        return arrays | svm, np.sqrt(histograms)
 
     @torch.no_grad()
     def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored:
@@ -118,14 +134,8 @@ class Cdbn:
         }
         with all_threads:
             histograms = self._histograms(net, prepared, lambda _: None)
-            return Scored(
-                svm_scores(weights, histograms, self.options.kernel), _features(histograms)
-            )
+        return Scored(svm_scores(weights, histograms, self.options.kernel), np.sqrt(histograms))
 
 
 def _standardise(net: Mapping[str, Tensor], depth: int, maps: Tensor) -> Tensor:
     return (maps - net[f"rbm{depth}.mean"]) / net[f"rbm{depth}.spread"]
-
-
-def _features(histograms: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.sqrt(histograms[:, :CODEBOOK])

@@ -15,22 +15,22 @@ WIDTHS = (24, 40, 40)
 FILTER = 10
 _WHITENING = 7
 #: Added to every variance before whitening, as a share of their mean, so that noise stays small.
-_WHITENING_FLOOR = 0.1
-_STEPS, _BATCH = 120, 7
+_WHITENING_FLOOR = 0.5
+_STEPS, _BATCH = (300, 100, 100), 7
 #: The side of a training crop in each layer's own input. The first is the paper's.
 _CROPS = (70, 35, 26)
 _SPARSITY = 0.03
-_RATES = (0.004, 0.002, 0.002)
+_RATES = (0.01, 0.002, 0.002)
 _DECAY = 0.01
 
 
 def fit_whitening(images: Tensor) -> Tensor:
-    """A (3, 3, k, k) filter that is the ZCA whitening of the centre of each small patch."""
+    """A (1, 1, k, k) filter that is the ZCA whitening of the centre of each small patch."""
     patches = functional.unfold(images, _WHITENING, stride=_WHITENING).transpose(1, 2).flatten(0, 1)
     variances, axes = torch.linalg.eigh((patches.T @ patches / len(patches)).cpu().double())
     gains = (variances + _WHITENING_FLOOR * variances.mean() + 1e-9).rsqrt()
-    whole = ((axes * gains) @ axes.T).float().reshape(3, _WHITENING**2, 3, _WHITENING, _WHITENING)
-    kernel = whole[:, _WHITENING**2 // 2].to(images.device)
+    centre = ((axes * gains) @ axes.T)[_WHITENING**2 // 2]
+    kernel = centre.float().reshape(1, 1, _WHITENING, _WHITENING).to(images.device)
     return kernel / whiten(images, kernel).std().clamp(min=1e-6)
 
 
@@ -73,13 +73,11 @@ def fit_layer(
     ``inputs`` have about zero mean and unit variance.
     """
     shape = (WIDTHS[depth], inputs.shape[1], FILTER, FILTER)
-    weight = (torch.randn(shape, generator=random) * 0.3 / (shape[1] * FILTER**2) ** 0.5).to(
-        inputs.device
-    )
+    weight = 0.005 * torch.randn(shape, generator=random).to(inputs.device) / shape[1] ** 0.5
     bias = weight.new_full(shape[:1], -3.0)
     adam = Adam([weight])
     side = (min(_CROPS[depth], inputs.shape[2]) - FILTER + 1) // 2 * 2 + FILTER - 1
-    for step in range(_STEPS):
+    for step in range(steps := _STEPS[depth]):
         which = torch.randint(len(inputs), (_BATCH,), generator=random).tolist()
         corners = torch.randint(inputs.shape[2] - side + 1, (_BATCH, 2), generator=random).tolist()
         data = torch.stack(
@@ -97,7 +95,7 @@ def fit_layer(
         dreamt = hidden_probabilities(functional.conv2d(rebuilt, weight, bias))
         gradient = conv2d_weight(torch.cat([rebuilt, data]), shape, torch.cat([dreamt, -seen]))
         weight.grad = gradient / seen[:, 0].numel() + _DECAY * weight
-        adam.step(_RATES[depth] * pace(step, _STEPS))
+        adam.step(_RATES[depth] * pace(step, steps))
         bias += 0.2 * (_SPARSITY / seen.mean(dim=(0, 2, 3)).clamp(min=1e-4)).log()
-        progress((step + 1) / _STEPS)
+        progress((step + 1) / steps)
     return weight, bias
