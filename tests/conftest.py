@@ -14,6 +14,7 @@ from napari_histonuclei.annotations.workspace import Workspace
 from napari_histonuclei.cli.main import app
 from napari_histonuclei.inference.detection import DetectionJob
 from napari_histonuclei.inference.engine import run_tiles
+from napari_histonuclei.models.devices import keep_out_triton
 from napari_histonuclei.slides.slide import open_slide
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 
@@ -126,6 +127,7 @@ def two_tissues():
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     """A tiny timm network with random weights, so that no test needs a download."""
+    keep_out_triton()
     import safetensors.torch
     import timm
     import torch

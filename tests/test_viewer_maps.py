@@ -1,5 +1,8 @@
 """Classify patches, Predict subtype, log-cnn and batch results, in a real window."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import tifffile
@@ -91,7 +94,9 @@ def test_a_subtype_model_is_trained_and_each_shape_gets_its_row(
     rows = [widget.regions.item(line).text() for line in range(widget.regions.count())]
     assert rows == ["Region 1: cellular", "Region 2: fibrous"]
     classes = user.session.layer("subtypes")
-    assert [value_at(classes, image, (x, 250)) for x in (200, 430, 700)] == [1, 0, 2]
+    down = range(120, 480, 40)
+    shown = [{value_at(classes, image, (x, y)) for y in down} - {0} for x in (200, 430, 700)]
+    assert shown == [{1}, set(), {2}]
     widget.regions.setCurrentRow(1)
     assert "fibrous" in widget.answer_text.text()
     user.press(widget, widget.tiles.buttons[0])
@@ -125,3 +130,13 @@ def test_a_batch_result_opens_for_correction(user, command, slide_file, tmp_path
     user.viewer.layers.clear()
     user.press(user.detect, user.detect.picker.open_button)
     assert len(user.table) == count - 1
+
+
+def test_a_backbone_loads_once_the_graphics_driver_has(subtype_model):
+    script = (
+        "import sys, napari, napari_histonuclei as h\n"
+        "napari.Viewer().screenshot()\n"
+        "h.load_model(sys.argv[1]).method('cpu')\n"
+        "print('loaded')"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, subtype_model]) == b"loaded\n"

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .dense import Activation, layer_names
+from .devices import keep_out_triton
 from .model_file import Weights
 from .optimisers import Adam, pace
 
@@ -103,6 +104,7 @@ class StackFit:
                 yield loss.item()
             return
         fixed_loss = new_loss(_LBFGS_BATCH)
+        keep_out_triton()
         lbfgs = torch.optim.LBFGS(
             parameters, max_iter=5, history_size=20, line_search_fn="strong_wolfe"
         )

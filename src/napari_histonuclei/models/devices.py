@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import platform
+import sys
 import threading
 from functools import cache
 
@@ -24,6 +25,15 @@ def _may_have_gpu() -> bool:
     except OSError:
         return False
     return True
+
+
+def keep_out_triton() -> None:
+    """Call this before importing timm or using torch.optim, since both import Triton.
+
+    Triton has its own LLVM, and crashes the process if Mesa's graphics driver has loaded another.
+    """
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
 
 
 def choose_device(name: str, *, remote: bool = False) -> str:

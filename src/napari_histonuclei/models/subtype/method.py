@@ -45,6 +45,23 @@ class Lesson:
     #: Called often with the share done, so that it can raise to cancel.
     progress: Callable[[float], None]
 
+    def select(self, wanted: NDArray[np.bool_]) -> Lesson:
+        """A part of it, which reports no progress."""
+        odds = self.odds[wanted] / self.odds[wanted].sum()
+        tiles = (self.prepared[wanted], self.labels[wanted], self.patients[wanted], odds)
+        return Lesson(*tiles, self.classes, self.seed, lambda _: None)
+
+
+def deal_patients(
+    labels: NDArray[np.int64], patients: NDArray[np.int64], folds: int, seed: int
+) -> NDArray[np.intp]:
+    """Each example's fold. Patients are dealt out class by class, so every fold has its share."""
+    names, person = np.unique(patients, return_inverse=True)
+    counts = np.zeros((len(names), labels.max() + 1), int)
+    np.add.at(counts, (person, labels), 1)
+    order = np.lexsort([np.random.default_rng(seed).random(len(counts)), counts.argmax(axis=1)])
+    return (np.argsort(order) % folds)[person]
+
 
 class Scored(NamedTuple):
     scores: NDArray[np.float32]  # (N, classes), uncalibrated

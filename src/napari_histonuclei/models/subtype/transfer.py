@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,24 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import HistonucleiError
-from ..dense import dense_logits
+from ..dense import dense_logits, softmax
+from ..devices import keep_out_triton
 from ..model_file import Weights
 from .head import fit_head
-from .method import Arrays, Lesson, MethodOptions, Scored
+from .method import Arrays, Lesson, MethodOptions, Scored, deal_patients
 
 if TYPE_CHECKING:
     from .backbone import Backbone
 
 DEFAULT_BACKBONE = "efficientnet_b0.ra_in1k"
-HEAD = {
-    "sizes": (128,),
-    "dropout": 0.5,
-    "pretraining_steps": 0,
-    "tuning_steps": 600,
-    "tuning_decay": 1e-2,
-    "batch": 64,
-    "rate": 0.003,
-}
+_HEAD = {"sizes": (128,), "dropout": 0.5, "pretraining_steps": 0, "batch": 64, "rate": 0.003}
+_STEPS, _TRIAL_STEPS, _TRIAL_FOLDS = 600, 250, 3
+#: Classes that carry over between patients want the least, and those that do not the most.
+_DECAYS = (0.01, 0.03, 0.1)
+_TRIALS_SHARE = 0.8
 
 
 class Transfer:
@@ -40,6 +38,7 @@ class Transfer:
         self._loading = threading.Lock()
 
     def load(self, progress: Callable[[int, int], None] | None = None) -> None:
+        keep_out_triton()
         from .backbone import Backbone
         from .backbone_files import find_backbone
 
@@ -62,13 +61,35 @@ class Transfer:
         assert self._backbone
         return self._backbone.features(tiles)
 
-    def fit(self, lesson: Lesson) -> tuple[Arrays, NDArray[np.float32]]:
-        features = lesson.prepared
-        scale = features.std(axis=0)
+    def _fit(self, lesson: Lesson, decay: float, steps: int) -> Arrays:
+        scale = lesson.prepared.std(axis=0)
         scale += 0.01 * np.median(scale) + 1e-9
-        weights = fit_head(features / scale, lesson, self._device, **HEAD)
+        plan = {**_HEAD, "tuning_decay": decay, "tuning_steps": steps}
+        weights = fit_head(lesson.prepared / scale, lesson, self._device, **plan)
         weights["hidden1.weight"] /= scale
-        return weights, features
+        return weights
+
+    def _choose_decay(self, lesson: Lesson) -> float:
+        """By the loss on each third of the lesson's own patients, after learning from the rest."""
+        fold = deal_patients(lesson.labels, lesson.patients, _TRIAL_FOLDS, lesson.seed)
+        losses = np.zeros(len(_DECAYS))
+        for one in np.unique(fold) if fold.any() else ():
+            lesson.progress(_TRIALS_SHARE * one / _TRIAL_FOLDS)
+            rest = lesson.select(fold != one)
+            # No decay could teach a class that the rest lacks.
+            test = (fold == one) & np.isin(lesson.labels, rest.labels)
+            for number, decay in enumerate(_DECAYS):
+                scores, _ = self.score(self._fit(rest, decay, _TRIAL_STEPS), lesson.prepared[test])
+                right = softmax(scores)[np.arange(len(scores)), lesson.labels[test]]
+                losses[number] -= lesson.odds[test] @ np.log(right + 1e-9)
+        return _DECAYS[losses.argmin()]
+
+    def fit(self, lesson: Lesson) -> tuple[Arrays, NDArray[np.float32]]:
+        last = replace(
+            lesson,
+            progress=lambda done: lesson.progress(_TRIALS_SHARE + (1 - _TRIALS_SHARE) * done),
+        )
+        return self._fit(last, self._choose_decay(lesson), _STEPS), lesson.prepared
 
     def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored:
         return Scored(dense_logits(weights, prepared, 1, "sigmoid"), prepared)

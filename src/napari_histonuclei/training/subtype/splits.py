@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import HistonucleiError
+from ...models.subtype.method import deal_patients
 from .cases import Case
 
 
@@ -20,16 +21,12 @@ class Split(NamedTuple):
 def patient_folds(
     labels: NDArray[np.int64], patients: NDArray[np.int64], folds: int, seed: int
 ) -> list[Split]:
-    """Patients are dealt out class by class, so that every fold has its share of each."""
-    counts = np.zeros((patients.max() + 1, labels.max() + 1), int)
-    np.add.at(counts, (patients, labels), 1)
-    if len(counts) < 2 or folds < 2:
+    fold = deal_patients(labels, patients, max(1, folds), seed)
+    if not fold.any():
         raise HistonucleiError(
             "A model is measured on patients that it has not seen, which takes at least two "
             "patients and two folds."
         )
-    order = np.lexsort([np.random.default_rng(seed).random(len(counts)), counts.argmax(axis=1)])
-    fold = (np.argsort(order) % folds)[patients]
     return [Split(fold != one, fold == one) for one in np.unique(fold)]
 
 

@@ -65,12 +65,9 @@ def _name_classes(cases: Sequence[Case]) -> tuple[tuple[str, ...], tuple[str, ..
 def _odds(labels: NDArray[np.int64], patients: NDArray[np.int64]) -> NDArray[np.float64]:
     """Neither a patient with many images nor a common class may drown the rest."""
     _, pair = np.unique(patients * MAX_CLASSES + labels, return_inverse=True)
-    odds = np.bincount(pair)[pair] ** -float(PATIENT)
-    odds /= np.bincount(labels, odds)[labels] ** CLASS
+    odds = np.bincount(pair)[pair] ** -0.5
+    odds /= np.bincount(labels, odds)[labels]
     return odds / odds.sum()
-
-
-PATIENT, CLASS = 0.5, 1.0
 
 
 class _Course(NamedTuple):
