@@ -4,20 +4,21 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from napari_histonuclei.training.datasets import read_dataset, write_dataset
+from timing import COMMAND, command
 
-COMMAND = Path(sys.executable).with_name("histonuclei")
+from napari_histonuclei.training.datasets import read_dataset, write_dataset
 
 
 def evaluate(model, data, label=None):
     result = json.loads(subprocess.check_output([COMMAND, "evaluate", model, data, "--json"]))
-    figures = ("precision", "recall", "f1", "over_detected", "mean_class_f1")
+    figures = ("precision", "recall", "f1", "over_detected", "mean_class_f1", "balanced_accuracy")
     text = ", ".join(f"{name} {result[name]:.4f}" for name in figures if name in result)
     classes = "".join(
-        f", {name} {one['f1']:.3f}" for name, one in result.get("classes", {}).items()
+        f", {name} {one['f1']:.3f}"
+        for name, one in result.get("classes", {}).items()
+        if "sensitivity" not in one
     )
     print(f"{label or model} on {data.name}: {text}{classes}", flush=True)
 
@@ -30,6 +31,8 @@ def main():
         ("log", "monuseg_test"),
         ("log", "tnbc"),
         ("cnn-breast", "brca_m2c"),
+        ("log-cnn", "monuseg_test"),
+        ("sdae", "monuseg_test"),
     ]:
         evaluate(model, folder / name)
     images = read_dataset(folder / "bone_marrow")
@@ -40,22 +43,8 @@ def main():
         evaluate("cnn", nine)
         for seed in range(3):
             model = Path(scratch, f"{seed}.safetensors")
-            start = time.perf_counter()
-            subprocess.check_output(
-                [
-                    COMMAND,
-                    "train",
-                    "detector",
-                    two,
-                    "--from",
-                    "cnn",
-                    "-o",
-                    model,
-                    "--seed",
-                    str(seed),
-                ]
-            )
-            evaluate(model, nine, f"retrained in {time.perf_counter() - start:.1f} s, seed {seed},")
+            run = command("train", "detector", two, "--from", "cnn", "-o", model, "--seed", seed)
+            evaluate(model, nine, f"retrained in {run.seconds:.1f} s, seed {seed},")
         evaluate(model, folder / "monuseg_test", "retrained")
 
 

@@ -1,66 +1,56 @@
-"""Build a 40x JPEG pyramid from real images: python benchmarks/big_slide.py NUCLEI_FOLDER OUT.svs
+"""Build a 40x JPEG pyramid of 144 mm²: python benchmarks/big_slide.py NUCLEI_FOLDER OUT.svs
 
-Every 250 µm square is one of the 40x images of consep and monuseg_test, turned at random. It is
-laid out as Aperio's scanners do it: 240-pixel tiles, and levels at 1, 4 and 20.
+Every 240 µm square of tissue is one of the 40x images of consep and monuseg_test, turned at
+random. It is laid out as Aperio's scanners do it: 240-pixel tiles, and levels at 1, 4 and 16.
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
 
-SQUARE, TILE, GLASS = 1000, 240, 243
+TILE, SQUARE, GLASS = 240, 960, 243
+HEADER = "Aperio Image Library\n|AppMag = 40|MPP = 0.25"
 
 
-def build(folder, path, squares=48, margin=2):
-    files = sorted(
-        file for name in ("consep", "monuseg_test") for file in (folder / name / "images").iterdir()
-    )
-    images = [np.asarray(Image.open(file)) for file in files]
-    rng = np.random.default_rng(0)
-    chosen, turns = (
-        rng.integers(len(images), size=(squares, squares)),
-        rng.integers(4, size=(squares, squares)),
-    )
-    side = (squares + 2 * margin) * SQUARE
+def build(folder, path, squares=54, tissue=(50, 50)):
+    """A slide ``squares`` across, with rows by columns of ``tissue`` in its middle."""
+    sets = ("consep", "monuseg_test")
+    files = sorted(file for name in sets for file in (folder / name / "images").iterdir())
+    images = [np.asarray(Image.open(file))[:SQUARE, :SQUARE] for file in files]
+    choices = [np.full_like(images[0], GLASS), *(np.rot90(i, n) for i in images for n in range(4))]
+    chosen = np.random.default_rng(0).integers(1, len(choices), tissue)
+    chosen = np.pad(chosen, [((squares - n) // 2, (squares - n + 1) // 2) for n in tissue])
+
+    @cache
+    def reduced(choice, shrink):
+        side = SQUARE // shrink
+        return cv2.resize(choices[choice], (side, side), interpolation=cv2.INTER_AREA)
+
+    @cache
+    def encoded(choice, shrink, row, column):
+        tile = reduced(choice, shrink)[TILE * row :, TILE * column :][:TILE, :TILE]
+        return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(tile), 80, subsampling="420"))
 
     def tiles(shrink):
-        small = [
-            cv2.resize(i, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-            for i in images
-        ]
-        step, width = SQUARE // shrink, side // shrink
-        pending = np.empty((0, width, 3), np.uint8)
-        for row in range(-margin, squares + margin):
-            band = np.full((step, width, 3), GLASS, np.uint8)
-            for column in range(squares * (0 <= row < squares)):
-                left = (column + margin) * step
-                band[:, left : left + step] = np.rot90(
-                    small[chosen[row, column]], turns[row, column]
-                )
-            pending = np.concatenate([pending, band])
-            while len(pending) >= TILE or (len(pending) and row == squares + margin - 1):
-                yield from (pending[:TILE, x : x + TILE] for x in range(0, width, TILE))
-                pending = pending[TILE:]
+        across = 4 // shrink
+        for y, x in np.ndindex(squares * across, squares * across):
+            yield encoded(chosen[y // across, x // across], shrink, y % across, x % across)
 
+    options = {"description": HEADER, "metadata": None}
+    tiled = {"tile": (TILE, TILE), "compression": "jpeg", "dtype": np.uint8, **options}
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
-        for shrink in (1, 4, 20):
-            header = "Aperio Image Library\n|AppMag = 40|MPP = 0.25"
-            tiff.write(
-                tiles(shrink),
-                shape=(side // shrink, side // shrink, 3),
-                dtype=np.uint8,
-                tile=(TILE, TILE),
-                compression="jpeg",
-                compressionargs={"level": 80},
-                description=header,
-                metadata=None,
-            )
+        for shrink in (1, 4):
+            side = squares * SQUARE // shrink
+            tiff.write(tiles(shrink), shape=(side, side, 3), **tiled)
             if shrink == 1:
-                tiff.write(np.full((64, 64, 3), GLASS, np.uint8), description=header, metadata=None)
+                tiff.write(np.full((64, 64, 3), GLASS, np.uint8), **options)
+        tiff.write(np.vstack([np.hstack([reduced(c, 16) for c in row]) for row in chosen]), **tiled)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from napari_histonuclei.training import detector as recipe
 from napari_histonuclei.training.crops import CropSampler, load_example
 from napari_histonuclei.training.datasets import hold_out_patients
 from napari_histonuclei.training.metrics import DetectionScore, score_points
+from napari_histonuclei.training.recipes import RECIPES
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 from train_cnn import training_images
@@ -53,7 +54,7 @@ def best_f1(network, prepare, examples):
 
 
 def next_batch(sampler, prepare):
-    batch = sampler.batch(recipe.BATCH)
+    batch = sampler.batch(RECIPES["heatmap"].batch)
     return batch._replace(density=np.stack([prepare(crop) for crop in batch.density]))
 
 
@@ -68,7 +69,7 @@ def main():
             network = HeatMapNetwork(heat_map_layers(), channels)
             sampler = CropSampler(training, mpp=recipe.MODEL_MPP, strength=0.8, seed=seed)
             batches = partial(next_batch, sampler, prepare)
-            list(fit_steps(network, batches, steps=STEPS, rate=recipe.RATE))
+            list(fit_steps(network, batches, steps=STEPS, rate=RECIPES["heatmap"].rate))
             print(f"seed {seed}, {name}: F1 {best_f1(network, prepare, held_out):.4f}", flush=True)
     tile = np.random.default_rng(0).random((1000, 1000, 3), np.float32)
     start = time.process_time()

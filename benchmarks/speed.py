@@ -5,35 +5,29 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import pandas as pd
+from timing import command
 
 from napari_histonuclei import open_slide
 from napari_histonuclei.inference.engine import default_workers
 
 RUNS, PEER_TILES = 3, 12
-COMMAND = Path(sys.executable).with_name("histonuclei")
 
 
-def ours(slide, folder, *options):
-    """mm² per second from start to exit, and the peak memory in GB."""
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        [COMMAND, "detect", slide, "-o", folder, *options], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - start
-    assert status == 0
-    summary = pd.read_csv(folder / "summary.csv").iloc[0]
+def ours(slide, name, *options):
+    """mm² of tissue per second, from start to exit."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = command(name, slide, "-o", folder, *options)
+        summary = pd.read_csv(Path(folder, "summary.csv")).iloc[0]
     print(
-        f"  {summary.nuclei:,} nuclei in {summary.tissue_mm2:.1f} mm²: {seconds:.1f} s, "
-        f"{usage.ru_maxrss / 1e6:.2f} GB"
+        f"  {name} {' '.join(options)}: {summary.tissue_mm2:.1f} mm² in {run.seconds:.1f} s, "
+        f"{run.peak_gb:.2f} GB, {summary.get('nuclei', 0):,} nuclei"
     )
-    return summary.tissue_mm2 / seconds
+    return summary.tissue_mm2 / run.seconds
 
 
 def peer(python, tiles):
@@ -55,13 +49,14 @@ def main():
         np.random.default_rng(0).uniform(0.1, 0.8, (PEER_TILES, 2)) * slide.width / scale
     ).astype(int)
     with tempfile.TemporaryDirectory() as scratch:
-        folder, tiles = Path(scratch), Path(scratch, "tiles.npy")
+        tiles = Path(scratch, "tiles.npy")
         np.save(tiles, [slide.read(x, y, 1024, 1024, scale=scale).rgb for x, y in corners])
-        pairs = [(ours(path, folder), peer(python, tiles)) for _ in range(RUNS)]
+        pairs = [(ours(path, "detect"), peer(python, tiles)) for _ in range(RUNS)]
         for a, b in pairs:
             print(f"cnn {a:.2f} mm²/s, HistomicsTK {b:.3f} mm²/s: {a / b:.1f} times")
         print(f"Median: {median(a / b for a, b in pairs):.1f} times, on {default_workers()} cores")
-        print(f"log {ours(path, folder, '--model', 'log'):.2f} mm²/s")
+        print(f"log {ours(path, 'detect', '--model', 'log'):.2f} mm²/s")
+        print(f"patches {ours(path, 'patches'):.2f} mm²/s")
 
 
 if __name__ == "__main__":

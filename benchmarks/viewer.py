@@ -4,6 +4,7 @@ Drawing is napari's and the graphics card's work, so it is timed apart from ours
 """
 
 import os
+import resource
 import sys
 import tempfile
 import time
@@ -19,7 +20,7 @@ from napari_histonuclei.inference.lazy import LazyLevel
 from napari_histonuclei.inference.regions import pixel_box
 from napari_histonuclei.inference.results import TileResult
 from napari_histonuclei.models.detector import Candidates
-from napari_histonuclei.viewer import correct_widget, detect_widget, jobs, nuclei_view
+from napari_histonuclei.viewer import correct_widget, jobs, nuclei_view, scope
 from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
 
 HELD = defaultdict(list)
@@ -83,7 +84,7 @@ def main():
     watch(correct_widget.CorrectWidget, "_show_field")
     viewer = napari.Viewer()
     viewer.window.resize(1500, 950)
-    _, detect, correct = dock_widgets(viewer).values()
+    _, detect, correct, *_ = dock_widgets(viewer).values()
     spin(2)
     camera, rng = viewer.scene.camera, np.random.default_rng(0)
     report("Open", [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.session)])
@@ -96,7 +97,7 @@ def main():
     def points_in_view():
         return not detect.jobs.busy and len(session.layer("nuclei").data)
 
-    detect.scope.setCurrentText(detect_widget.CURRENT_VIEW)
+    detect.scope.choice.setCurrentText(scope.CURRENT_VIEW)
     waits = []
     for _ in range(9):
         jump()
@@ -105,7 +106,7 @@ def main():
     report("Points for the view, first click", waits[:1])
     report("Points for the view, later clicks", waits[1:])
 
-    detect.scope.setCurrentText(detect_widget.WHOLE_SLIDE)
+    detect.scope.choice.setCurrentText(scope.WHOLE_SLIDE)
     HELD.clear()
     detect.detect_button.click()
     while detect.jobs.busy:
@@ -117,7 +118,8 @@ def main():
     for name, seconds in HELD.items():
         report(f"Panning during a run, {name}", seconds)
 
-    fill_to(session.work, 2_000_000)
+    if session.work.table.count() < 2_000_000:
+        fill_to(session.work, 2_000_000)
     correct.parentWidget().raise_()
     layer, work = session.layer("nuclei"), session.work
     for zoom in (4, 1):  # a 40x view, then the widest that still shows points
@@ -149,6 +151,7 @@ def main():
         "Reopen with that work",
         [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.session)],
     )
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
     viewer.close()
 
 

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 from typer.testing import CliRunner
 
+from napari_histonuclei import HistonucleiError, load_model
 from napari_histonuclei.annotations.work import SlideWork
 from napari_histonuclei.annotations.workspace import Workspace
 from napari_histonuclei.cli.main import app
@@ -136,6 +137,25 @@ def backbone(tmp_path_factory):
     path = tmp_path_factory.mktemp("backbone") / "test_resnet.safetensors"
     safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def default_backbone():
+    try:
+        load_model("colorectal").method("cpu")
+    except HistonucleiError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

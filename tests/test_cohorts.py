@@ -177,16 +177,6 @@ def test_a_batch_result_reopens_with_its_slide(command, slide_file, tmp_path, ki
         read_result(tmp_path / f"out/case.ome.nuclei.{kind}")
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    from distributed import LocalCluster
-
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as running:
-        yield running
-
-
 def test_a_cluster_gives_the_same_results_for_every_analysis(
     cluster, command, slide_file, subtype_model, two_tissues, tmp_path
 ):

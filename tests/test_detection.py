@@ -11,10 +11,11 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_histonuclei import HistonucleiError, LogDetector, detect_nuclei, open_slide
+from napari_histonuclei import HistonucleiError, LogDetector, detect_nuclei, load_model, open_slide
 from napari_histonuclei.inference.detection import DetectionJob
 from napari_histonuclei.inference.engine import run_tiles
 from napari_histonuclei.inference.tiles import Tile
+from napari_histonuclei.models.devices import choose_device
 from napari_histonuclei.slides.synthetic import synthetic_tissue
 from napari_histonuclei.training.metrics import score_points
 
@@ -137,6 +138,24 @@ def test_an_interrupted_run_resumes_and_another_job_never_reuses_it(
     other = DetectionJob(open_slide(slide_file), "log", tile_size=128)
     other.run(checkpoint=checkpoint)
     assert len(computed) == len(other.tiles)
+
+
+@pytest.mark.parametrize("real", [False, True], ids=["on the CPU", "on a GPU"])
+def test_the_path_that_a_gpu_takes_finds_the_same_points(rgb, real, monkeypatch):
+    device = choose_device("auto") if real else "cuda"
+    if device == "cpu":
+        pytest.skip("there is no GPU")
+    if not real:
+        monkeypatch.setattr("napari_histonuclei.models.network.choose_device", lambda _: "cpu")
+    model, slide = load_model("cnn").with_card(), open_slide(rgb, mpp=0.5)
+    there, here = (
+        DetectionJob(slide, model, device=one)
+        .run()
+        .table(model.card.threshold)[["x", "y"]]
+        .to_numpy()
+        for one in (device, "cpu")
+    )
+    assert score_points(there, here, mpp=3).f1 > 0.98  # within one pixel
 
 
 def test_imports_stay_light(slide_file):
