@@ -15,7 +15,7 @@ MODELS = {
         "colorectal",
         10,
         "Kather et al., 2016",
-        "CC BY 4.0",
+        "Creative Commons Attribution",
         "Eight kinds of tissue in H&E of colorectal cancer, in tiles of 74 µm. All ten patients "
         "were from one laboratory.",
     ),

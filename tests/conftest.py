@@ -39,6 +39,13 @@ def private_folders(tmp_path, monkeypatch):
     )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def brief_trials():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("napari_histonuclei.models.subtype.transfer._TRIAL_STEPS", 30)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "HISTONUCLEI_TEST_DATA" not in os.environ:

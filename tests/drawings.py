@@ -10,7 +10,8 @@ def draw_kind(kind, width, height, seed):
     fibres = cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
     rgb = ([225, 150, 195] + fibres * [8, 18, 12]).clip(0, 255).astype(np.uint8)
     if kind == "cellular":
-        for y, x in np.mgrid[0 : height + 16 : 16, 0 : width + 16 : 16].reshape(2, -1).T:
+        grid = np.mgrid[-16 : height + 16 : 16, -16 : width + 16 : 16].reshape(2, -1).T
+        for y, x in grid + rng.integers(16, size=2):
             centre = (np.array([x, y]) + rng.integers(-3, 4, 2)).tolist()
             cv2.circle(rgb, centre, 5, (85, 55, 140), -1, cv2.LINE_AA)
     return (rgb + rng.normal(0, 3, rgb.shape)).clip(0, 255).astype(np.uint8)

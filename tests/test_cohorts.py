@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from napari_histonuclei import (
 )
 from napari_histonuclei.cohort.reopen import read_result
 from napari_histonuclei.inference.detection import DetectionJob
+from napari_histonuclei.models.stored import StoredModel
 from napari_histonuclei.slides.synthetic import write_pyramid
 
 #: Runs the command, and sends itself a signal once it has saved some tiles.
@@ -91,7 +93,8 @@ def test_a_stopped_run_resumes_to_the_identical_result(
     process = subprocess.run(stopped, capture_output=True, text=True, timeout=120)
     assert process.returncode not in (0, 1)
     assert "Traceback" not in process.stderr
-    assert [p.name for p in (tmp_path / "resumed").iterdir() if p.name[0] != "."] == []
+    assert not list((tmp_path / "resumed").glob("wide*"))
+    assert pd.read_csv(tmp_path / "resumed/summary.csv").status.tolist() == ["not finished"]
     for folder in ("resumed", "fresh"):
         command(*arguments, tmp_path / folder)
     assert 0 < tiles_run[0] < tiles_run[1]
@@ -126,6 +129,33 @@ def test_finished_slides_are_kept_until_the_slide_model_setting_or_output_change
         assert redone("--model", mine)
 
 
+def test_another_runs_files_are_set_aside(command, slide_file, tmp_path):
+    out = tmp_path / "out"
+    command("detect", slide_file, "-o", out)
+    first = (out / "case.ome.nuclei.csv").read_bytes()
+    command("detect", slide_file, "-o", out, "--format", "geojson", "--threshold", 0.9)
+    assert not (out / "case.ome.nuclei.csv").exists()
+    assert (out / "case.ome.nuclei.earlier.csv").read_bytes() == first
+
+
+def test_moved_linked_and_oddly_named_slides_each_get_one_row(
+    command, slide_file, tmp_path, tiles_run
+):
+    share, out = tmp_path / "share", tmp_path / "out"
+    for folder in (share, tmp_path / "elsewhere"):
+        folder.mkdir()
+    odd = os.fsdecode(b"b\xe9.tif") if sys.platform == "linux" else "b.tif"
+    shutil.copy(slide_file, tmp_path / "elsewhere" / odd)
+    shutil.copy(slide_file, share)
+    (share / "linked").symlink_to(tmp_path / "elsewhere")
+    (share / "loop").symlink_to(".")
+    command("detect", share, "-o", out)
+    command("detect", share.rename(tmp_path / "moved"), "-o", out)
+    assert pd.read_csv(out / "summary.csv").status.tolist() == ["ok", "ok"]
+    assert len(tiles_run) == 2
+    assert read_result(out / "case.ome.nuclei.csv").slide.path.parent.name == "moved"
+
+
 def test_the_page_is_self_contained_and_names_stay_text(command, slide_file, tmp_path):
     hostile = "<img src=x onerror=alert(1)>.svs"
     (tmp_path / hostile).write_text("not a slide")
@@ -156,7 +186,7 @@ def test_unread_tissue_is_marked_on_the_overview_and_tried_again(
     assert len(tiles_run) == 2
     assert pd.read_csv(tmp_path / "out/summary.csv").status[0] == "partly unread"
     picture = np.asarray(Image.open(tmp_path / "out/case.ome.nuclei.overview.jpg"))
-    assert np.allclose(picture[184, 184], [213, 0, 0], atol=12)
+    assert np.allclose(picture[184, 184], [0, 0, 0], atol=12)
     assert picture[184, 300, 1] > 60
 
 
@@ -197,7 +227,19 @@ def test_a_cluster_gives_the_same_results_for_every_analysis(
     assert there == here
 
 
-def test_a_worker_killed_in_mid_run_changes_nothing(cluster, wide, tmp_path):
+def test_a_model_is_sent_once_for_a_whole_cohort(
+    cluster, command, slide_file, tmp_path, monkeypatch
+):
+    shutil.copy(slide_file, tmp_path / "second.tif")
+    packed, reduce = [], StoredModel.__reduce__
+    monkeypatch.setattr(StoredModel, "__reduce__", lambda model: packed.append(1) or reduce(model))
+    command("detect", tmp_path, "-o", tmp_path / "out", "--scheduler", cluster.scheduler_address)
+    assert pd.read_csv(tmp_path / "out/summary.csv").status.tolist() == ["ok", "ok"]
+    assert len(packed) == 1
+
+
+def test_a_worker_killed_in_mid_run_changes_nothing(cluster, wide, tmp_path, caplog):
+    caplog.set_level("CRITICAL", "distributed")  # pytest trips over its report of the loss
     load_model("cnn").save(tmp_path / "mine.safetensors")
     job = DetectionJob(open_slide(wide), tmp_path / "mine.safetensors", tile_size=256)
     Path(tmp_path / "mine.safetensors").unlink()  # workers get the model, not its path

@@ -62,8 +62,7 @@ def files(tmp_path_factory, drawn, cases):
 def test_the_examples_run(page, files, command, tmp_path, monkeypatch, request):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "here"))
     monkeypatch.setattr(cdbn_layers, "_STEPS", (2, 1, 1))
-    for name in ("_STEPS", "_TRIAL_STEPS"):
-        monkeypatch.setattr(transfer, name, 20)
+    monkeypatch.setattr(transfer, "_STEPS", 20)
     examples, ran = EXAMPLE.findall(page.read_text()), 0
     if any("colorectal" in code for _, code in examples):
         request.getfixturevalue("default_backbone")

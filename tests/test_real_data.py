@@ -7,8 +7,16 @@ import openslide
 import pandas as pd
 import pytest
 
-from napari_histonuclei import detect_nuclei, open_slide, read_annotations, separate_stains
+from napari_histonuclei import (
+    detect_nuclei,
+    open_slide,
+    predict_subtype,
+    read_annotations,
+    separate_stains,
+)
 from napari_histonuclei.training.metrics import score_points
+from napari_histonuclei.training.subtype.breakhis import read_official_folds
+from napari_histonuclei.training.subtype.cases import read_cases
 
 
 @pytest.mark.parametrize(
@@ -16,6 +24,7 @@ from napari_histonuclei.training.metrics import score_points
     [
         # The target is 0.895, which is not reached; this guards the figure that is.
         ("cnn", "monuseg_test", "f1", 0.885),
+        ("sdae", "monuseg_test", "balanced_accuracy", 0.92),  # the target is 0.93
         ("log", "monuseg_test", "f1", 0.82),
         ("log", "tnbc", "f1", 0.775),
         ("cnn-breast", "brca_m2c", "mean_class_f1", 0.6),
@@ -101,3 +110,24 @@ def test_real_annotation_files_are_read(real_data, name, points, regions):
     slide = open_slide(np.broadcast_to(np.uint8(255), (99_000, 99_000, 3)), mpp=0.5)
     found = read_annotations(real_data / "annotations" / name, slide)
     assert (len(found.points), len(found.regions)) == (points, regions)
+
+
+def test_the_colorectal_model_names_its_tissues_and_refuses_an_immunostain(
+    real_data, default_backbone
+):
+    for tissue in ("tumor", "adipose", "mucosa"):
+        files = sorted((real_data / "subtype/colorectal" / tissue).iterdir())[::80]
+        said = [predict_subtype(file, "colorectal", mpp=0.495).prediction[0] for file in files]
+        assert tissue in said
+        assert {*said} <= {tissue, "undetermined"}
+    for file in (real_data / "slides").glob("*Ki67*"):
+        assert "unlike" in predict_subtype(file, "colorectal").reason[0]
+        assert predict_subtype(file, "breast").prediction[0] == "undetermined"
+
+
+def test_all_of_the_breakhis_part_is_read_with_its_official_folds(real_data):
+    cases = read_cases(real_data / "subtype/breakhis")
+    assert (len(cases), len({case.patient for case in cases})) == (629, 53)
+    folds = read_official_folds(real_data / "subtype/breakhis_folds")
+    assert [len(fold) for fold in folds] == [7909] * 5
+    assert all(case.file.stem.upper() in folds[0] for case in cases)

@@ -1,5 +1,6 @@
 """Predicting with a subtype model."""
 
+import json
 import shutil
 
 import numpy as np
@@ -23,10 +24,17 @@ def test_each_region_gets_its_own_row(two_tissues, subtype_model):
         "core": shapely.Point(650, 250).buffer(200),
         "speck": (10, 10, 20, 20),
         "away": (5000, 0, 99, 99),
+        "sliver": shapely.LineString([(20, 20), (350, 400)]).buffer(12),
+        "border": (402, 96, 70, 96),
     }
     table = predict_subtype(two_tissues, subtype_model, mpp=0.5, region=regions)
     assert table.region.tolist() == list(regions)
-    assert table.prediction.tolist() == ["cellular", "fibrous", "undetermined", "undetermined"]
+    assert table.prediction[:5].tolist() == ["cellular", "fibrous", *["undetermined"] * 3]
+    assert "narrow" in table.reason[4]
+    blacked = two_tissues.copy()
+    blacked[:, :400] = 60
+    beside = predict_subtype(blacked, subtype_model, mpp=0.5, region={"border": regions["border"]})
+    pd.testing.assert_frame_equal(beside, table[5:].reset_index(drop=True), check_dtype=False)
     assert np.allclose((table.p_cellular + table.p_fibrous)[:2], 1, atol=1e-3)
     assert "too small" in table.reason[2]
     assert "outside" in table.reason[3]
@@ -70,7 +78,9 @@ def test_an_unsure_class_falls_back_to_its_group_and_then_to_undetermined():
 
     def said(*probabilities):
         values = np.float32(probabilities)
-        return answer(calibration, ("adenosis", "ductal", "lobular"), values.argmax(), values)
+        return answer(
+            calibration, ("adenosis", "ductal", "lobular"), values.argmax(), values, values[None]
+        )
 
     assert said(0.1, 0.8, 0.1).prediction == "ductal"
     assert said(0.1, 0.5, 0.4)[:2] == ("malignant", pytest.approx(0.9))
@@ -102,7 +112,10 @@ def test_a_changed_or_missing_backbone_is_named(subtype_model, backbone, tmp_pat
     )
     with pytest.raises(HistonucleiError, match="does not exist"):
         predict_subtype(two_tissues, moved, mpp=0.5)
+    copy = tmp_path / "cache/backbones" / backbone.name
+    copy.parent.mkdir(parents=True)
     shutil.copy(backbone, copy)
+    assert predict_subtype(two_tissues, moved.with_card(), mpp=0.5).tiles[0] > 10
     with copy.open("r+b") as file:
         file.seek(-4, 2)
         file.write(b"abcd")
@@ -138,3 +151,53 @@ def test_a_backbone_downloads_once_with_progress_and_offline_is_a_message(
     assert progress == [(10, 10)]
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     assert find_backbone("lab/net").architecture == "test_resnet"
+
+
+def test_a_focus_of_cancer_is_not_averaged_into_benign():
+    calibration = Calibration(groups=("Benign", "malignant"), group_floors={"Benign": 0.8})
+    tiles = np.float32([[0.99, 0.01]] * 30 + [[0.04, 0.96]])
+
+    def said(own):
+        return answer(calibration, ("adenosis", "ductal"), 0, own.mean(axis=0), own)
+
+    assert said(tiles[:-1]).prediction == "Benign"
+    assert said(tiles) == (
+        "undetermined",
+        None,
+        "most of it looks benign, but 1 of its 31 tiles do not",
+    )
+
+
+@given(length=st.integers(20, 200), high=st.integers(1, 3), gap=st.integers(1, 12))
+def test_the_first_ten_tiles_come_from_both_cores(length, high, gap):
+    cores = [shapely.box(0, y, 100 * length, y + 100 * high) for y in (0, 100 * (high + gap))]
+    cells = plan_cells(shapely.union_all(cores), None, 100)
+    assert 0.2 <= np.mean(cells[:10, 1] < 100 * high) <= 0.8
+
+
+def test_the_command_gives_each_outlined_core_a_row(command, two_tissues, subtype_model, tmp_path):
+    Image.fromarray(two_tissues).save(tmp_path / "array.png")
+    cores = {"A1": shapely.Point(200, 250).buffer(190), "A2": shapely.Point(650, 250).buffer(190)}
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.geometry.mapping(core),
+            "properties": {"name": name},
+        }
+        for name, core in cores.items()
+    ]
+    (tmp_path / "cores.geojson").write_text(json.dumps(features))
+    options = ("--model", subtype_model, "--mpp", 0.5, "--regions", tmp_path / "cores.geojson")
+    command("subtype", tmp_path / "array.png", "-o", tmp_path / "out", *options)
+    table = pd.read_csv(tmp_path / "out/subtypes.csv")
+    assert table[["region", "prediction"]].to_numpy().tolist() == [
+        ["A1", "cellular"],
+        ["A2", "fibrous"],
+    ]
+
+
+def test_a_model_of_unknown_pixel_size_does_not_judge_a_slide(subtype_model, two_tissues):
+    model = load_model(subtype_model)
+    vague = model.with_card(settings=model.card.settings | {"resolutions": None})
+    assert "magnification" in predict_subtype(two_tissues, vague, mpp=0.25).reason[0]
+    assert predict_subtype(two_tissues[:96, :96], vague).likeliest[0] == "cellular"

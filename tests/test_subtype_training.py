@@ -14,6 +14,7 @@ from PIL import Image
 from napari_histonuclei import HistonucleiError, load_model, predict_subtype
 from napari_histonuclei.models.subtype import cdbn_layers
 from napari_histonuclei.models.subtype.backbone import Backbone
+from napari_histonuclei.models.subtype.calibration import Calibration
 from napari_histonuclei.models.subtype.dca import fit_dca
 from napari_histonuclei.models.subtype.isomap import fit_isomap, place
 from napari_histonuclei.training.subtype.breakhis import read_official_folds
@@ -222,3 +223,48 @@ def test_after_dca_a_feature_correlates_only_with_its_partner():
     first, second = (one - one.mean(axis=0) for one in sets)
     left, right = fit_dca(first, second, labels)
     assert np.allclose((first @ left).T @ (second @ right) / 500, np.eye(3), atol=1e-6)
+
+
+def test_noise_is_almost_never_trusted():
+    named = 0
+    for seed in range(40):
+        rng, patients = np.random.default_rng(seed), np.arange(200) // 10
+        scores = np.float32(rng.normal(0, 3, (20, 2))[patients] + rng.normal(size=(200, 2)))
+        sheet = Scoresheet(patients % 2, patients, np.arange(200), scores, np.ones((200, 2)))
+        named += bool(calibrate(sheet, ("a", "b"), (), votes=False, commonness=(1, 1)).class_floors)
+    assert named <= 2
+
+
+def test_test_patients_are_kept_out_and_namesakes_are_noticed(
+    train, command, cases, backbone, tmp_path
+):
+    data, table = shutil.copytree(cases, tmp_path / "data"), pd.read_csv(cases / "index.csv")
+    table = table.rename(columns={"patient": "Case_ID"})
+    table.assign(split=["train"] * 33 + ["Test"] * 15).to_csv(data / "index.csv")
+    file, report, _ = train(data, "--backbone", backbone)
+    assert (report["images"], report["method"][:20]) == (32, "On 8 unseen patients")
+    result = json.loads(command("evaluate", file, data, "--json"))
+    assert (result["images"], "flatter" in result["method"]) == (15, False)
+    table[32:].assign(Case_ID=table.Case_ID[:16].tolist()).to_csv(data / "index.csv")
+    assert "names of its training patients" in command("evaluate", file, data)
+    table.assign(mpp=[None] + [0.5] * 47).to_csv(data / "index.csv")
+    assert "0.png" in command("train", "subtype", data, "-o", tmp_path / "n", status=1)
+
+
+def test_folders_for_training_and_testing_are_splits_and_not_classes(cases, tmp_path):
+    for folder in ("Train/a", "Train/b", "test/a"):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(cases / "0.png", tmp_path / folder)
+    found = [(case.split, case.label) for case in read_cases(tmp_path)]
+    assert found == [("train", "a"), ("train", "b"), ("test", "a")]
+    (tmp_path / "index.csv").write_text("file,patient,class\na.png,JB,x\nb.png,SD,y\n")
+    assert [case.patient for case in read_cases(tmp_path)] == ["JB", "SD"]
+
+
+def test_a_name_that_failed_on_other_patients_is_never_given():
+    calls = [(0, "a")] * 9 + [(1, "a"), (1, "b"), (0, "b"), (2, "bad"), (0, "bad")]
+    outcomes = [Outcome(n, true, 0, 0, said) for n, (true, said) in enumerate(calls)]
+    unreliable = Report(outcomes, ("a", "b", "c"), ("good", "bad", "bad"), "").unreliable()
+    assert unreliable == {"b": 0.5, "bad": 0.5}
+    rules = Calibration(class_floors={"a": 0.9, "b": 0.9}, group_floors={"bad": 0.9})
+    assert rules.never_naming(unreliable) == Calibration(class_floors={"a": 0.9})

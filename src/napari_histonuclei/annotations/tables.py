@@ -25,6 +25,7 @@ MAX_ROWS, MAX_CELLS = 20_000_000, 500_000_000
 _HEADER_WITHIN_LINES = 50
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 _TOTALS = {"total", "totals", "sum", "mean", "average", "sd", "min", "max"}
+_NAME_COLUMNS = "(class|id)$|patient|subject|case"
 _GROUPED = r"[+-]?[1-9]\d{0,2}"
 
 
@@ -202,6 +203,7 @@ def _read_rows(
     cells = cells.iloc[:, : len(names)].set_axis(names, axis=1)
     is_comment = cells.iloc[:, 0].str.startswith("#") & (filled.sum(axis=1) == 1)
     # A spreadsheet's last line, or Fiji's Summarize, would pass for one more nucleus.
-    labels = cells.iloc[-8:, [i for i, name in enumerate(names[:2]) if name not in ("class", "id")]]
+    unnamed = [i for i, name in enumerate(names[:2]) if not re.match(_NAME_COLUMNS, name)]
+    labels = cells.iloc[-8:, unnamed]
     totals = labels.index[labels.map(lambda cell: cell.strip(": ").lower() in _TOTALS).any(axis=1)]
     return cells[filled.any(axis=1) & ~is_comment & ~cells.index.isin(totals)]

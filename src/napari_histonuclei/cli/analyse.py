@@ -172,6 +172,10 @@ def subtype(
         int,
         typer.Option(min=0, help="Judge a large slide on an even sample of so many; 0 for all."),
     ] = 1000,
+    regions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="One slide's outlines, such as its cores: a row each."),
+    ] = None,
     tissue_sensitivity: options.TissueSensitivity = 0.5,
     keep_ink: options.KeepInk = False,
     mpp: options.Mpp = None,
@@ -182,15 +186,18 @@ def subtype(
 ) -> None:
     """Predict a subtype, for research use. Writes subtypes.csv."""
     from ..cohort.analyses import SubtypeAnalysis
+    from ..cohort.run import expand
     from ..models.catalogue import load_subtype_model
 
     common = _common(region, tissue_sensitivity, keep_ink, device, scheduler)
+    if regions and (region or len(expand(slides, output)) > 1):
+        raise HistonucleiError("--regions is for one slide at a time, and without --region.")
     loaded = load_subtype_model(model)
     require_writable(output)
     if not scheduler:
         with progress_bar() as bar:
             loaded.method(common["device"], bar.counter("Downloading the backbone"))
-    analysis = SubtypeAnalysis(model=loaded, tiles=tiles, **common)
+    analysis = SubtypeAnalysis(model=loaded, tiles=tiles, regions=regions, **common)
     _run(analysis, slides, output, mpp, workers, scheduler)
 
 

@@ -36,11 +36,15 @@ def evaluate(
     if threshold and loaded.card.task != Task.DETECT:
         raise HistonucleiError("--threshold applies only to detectors.")
     if loaded.card.task == Task.SUBTYPE:
-        facts, text = _subtype(loaded, data, mpp)
+        facts, text = _subtype(loaded, data, split, mpp)
     elif loaded.card.task == Task.PATCHES:
         facts, text = _patches(loaded, data, split, mpp)
     else:
         facts, text = _detector(loaded, data, split, threshold or loaded.card.threshold, mpp)
+    trained_on = data.resolve().name in [one.name for one in loaded.card.training_data]
+    if trained_on and loaded.card.task != Task.SUBTYPE and facts.get("split") != "test":
+        facts["notes"] = ["It was trained on a set of this name, so these figures may flatter it."]
+        text += f"\n{facts['notes'][0]}"
     typer.echo(json.dumps({"model": loaded.card.name, **facts}, indent=2) if as_json else text)
 
 
@@ -90,12 +94,13 @@ def _patches(model: Any, data: Path, split: str | None, mpp: float | None) -> _R
     return facts | {"confusion": confusion.tolist()}, "\n".join(lines)
 
 
-def _subtype(model: Any, data: Path, mpp: float | None) -> _Result:
+def _subtype(model: Any, data: Path, split: str | None, mpp: float | None) -> _Result:
     from ..models.devices import choose_device
+    from ..training.datasets import select_split
     from ..training.subtype.cases import read_cases
     from ..training.subtype.evaluate import evaluate_subtype
 
-    cases, device = read_cases(data, mpp=mpp), choose_device("auto")
+    (_, cases), device = select_split(read_cases(data, mpp=mpp), split), choose_device("auto")
     with progress_bar() as bar:
         report, notes = evaluate_subtype(model, cases, device=device, progress=bar.show)
     if report:

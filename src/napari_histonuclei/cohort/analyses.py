@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..annotations.export import export_nuclei
 from ..annotations.patch_export import export_patches, export_probabilities
+from ..errors import HistonucleiError
 from ..inference.detection import DetectionJob, is_slow
 from ..inference.engine import default_workers
 from ..inference.patches import PatchJob
 from ..inference.results import SAMPLE_STEP
 from ..inference.stain_fit import estimate_stains
 from ..inference.stain_image import UNREAD_STEP, write_stain_image
-from ..inference.subtype import SubtypeJob
+from ..inference.subtype import Regions, SubtypeJob
 from ..inference.subtype_results import NO_TISSUE, State, SubtypeResults
 from ..inference.waiting import LONG_SECONDS, describe_time
 from ..models.detector import Detector
@@ -43,6 +46,8 @@ class _Common:
             values["model_threshold"] = model.card.threshold
         if stains := values.get("stains"):
             values["stains"] = stains.model_dump()
+        if regions := values.get("regions"):
+            values["regions"] = hashlib.sha256(regions.read_bytes()).hexdigest()
         return values
 
     def tissue(self, slide: Slide) -> TissueMask:
@@ -52,7 +57,9 @@ class _Common:
 
 
 def _status(tissue: float, unread: float) -> Row:
-    return {"status": "partly unread" if unread else "ok" if tissue else NO_TISSUE}
+    if unread:
+        return {"status": "partly unread", "error": "Part of the file is damaged or out of reach."}
+    return {"status": "ok" if tissue else NO_TISSUE}
 
 
 def _areas(tissue_mm2: float, unread_mm2: float) -> Row:
@@ -183,21 +190,44 @@ class SubtypeAnalysis(_Common):
     columns: ClassVar = ("prediction", "confidence", "reason", "status")
     model: SubtypeModel
     tiles: int
+    #: A file of outlines, each of which gets its own row.
+    regions: Path | None = None
     device: str
+
+    def _regions(self, slide: Slide, context: Context) -> Regions:
+        if self.regions is None:
+            return self.region
+        from ..annotations.importing.reading import read_annotations
+
+        _, outlines, notes = read_annotations(self.regions, slide)
+        if not outlines:
+            raise HistonucleiError(f"{self.regions.name} outlines no region on {slide.name}.")
+        for note in notes:
+            context.say(note)
+        names = [name or "Region" for name, _ in outlines]
+        if len(set(names)) < len(names):
+            names = [f"{name} {number}" for number, name in enumerate(names, 1)]
+        return {name: shape for name, (_, shape) in zip(names, outlines, strict=True)}
 
     def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
         tissue = self.tissue(slide)
         job = SubtypeJob(
             slide,
             self.model,
-            region=self.region,
+            region=self._regions(slide, context),
             tissue=tissue,
             most_tiles=self.tiles,
             device=self.device,
         )
 
+        def describe(found: SubtypeResults) -> str:
+            labelled = (
+                f"{name}: " * bool(self.regions) + found.describe(name) for name in found.regions
+            )
+            return " ".join(labelled)
+
         def first(early: SubtypeResults) -> None:
-            context.say(f"{slide.name}, from a first sample: {early.describe(*early.regions)}")
+            context.say(f"{slide.name}, from a first sample: {describe(early)}")
 
         results = job.run(context.progress, first, checkpoint=target.checkpoint, **context.engine)
         picture = Picture(slide, tissue)
@@ -206,7 +236,9 @@ class SubtypeAnalysis(_Common):
         picture.mark_unread(
             (unread[:, :2] + unread[:, 2:]) / 2, self.model.settings.tile * job.scale
         )
-        [row] = results.table().drop(columns="region").to_dict("records")
-        status = _status(row["reason"] != NO_TISSUE, len(unread))
-        message = results.describe(*results.regions)
-        return Outcome([{**row, **status}], message, [], picture.finish(), picture.legend)  # type: ignore[dict-item]
+        table = results.table()
+        rows: list[Any] = (table if self.regions else table.drop(columns="region")).to_dict(
+            "records"
+        )
+        rows = [row | _status(row["reason"] != NO_TISSUE, row["tiles_unread"]) for row in rows]
+        return Outcome(rows, describe(results), [], picture.finish(), picture.legend)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, JsonValue
 
+from .. import __version__
 from ..atomic import atomic_path
 from ..errors import HistonucleiError
 from ..slides.slide import Slide
@@ -19,6 +21,7 @@ from ..slides.slide import Slide
 RECORD_FORMAT = "napari-histonuclei result"
 RECORD_VERSION = 1
 _MAX_RECORD_BYTES = 20_000_000
+_OUTPUT_OPTIONS = ("format", "geojson", "probabilities", "image")
 
 Row = dict[str, Any]
 
@@ -30,8 +33,17 @@ class Target(NamedTuple):
     stem: str
     kind: str
 
+    @property
+    def key(self) -> str:
+        return f"{self.stem}.{self.kind}"
+
     def file(self, ending: str) -> Path:
-        return self.folder / f"{self.stem}.{self.kind}.{ending}"
+        return self.folder / f"{self.key}.{ending}"
+
+    def earlier_record(self) -> Record | None:
+        with suppress(HistonucleiError, OSError):
+            return Record.load(self.record)
+        return None
 
     @property
     def record(self) -> Path:
@@ -43,7 +55,7 @@ class Target(NamedTuple):
 
     @property
     def checkpoint(self) -> Path:
-        return self.folder / f".{self.stem}.{self.kind}.resume"
+        return self.folder / f".{self.key}.resume"
 
 
 @dataclass
@@ -95,6 +107,35 @@ class Record(BaseModel):
     message: str
     legend: dict[str, str]
 
+    def _intact(self, target: Target) -> dict[str, tuple[int, int]]:
+        files = {name: target.folder / Path(name).name for name in self.files}
+        return {
+            n: self.files[n] for n, f in files.items() if f.exists() and stamp(f) == self.files[n]
+        }
+
+    def is_finished(self, target: Target, revision: str, settings: dict[str, Any]) -> bool:
+        """Whether nothing has changed since, and all of the slide was read."""
+        return (
+            (self.version, self.revision, self.settings) == (__version__, revision, settings)
+            and self._intact(target) == self.files
+            and all(row.get("status") != "partly unread" for row in self.rows)
+        )
+
+    def succeed(self, earlier: Record, target: Target) -> None:
+        """Keep the same result's other formats. Another result's files must not pass for ours."""
+        then, now = (
+            (one.version, one.revision, {**one.settings, **dict.fromkeys(_OUTPUT_OPTIONS)})
+            for one in (earlier, self)
+        )
+        complete = all(row.get("status") != "partly unread" for row in earlier.rows)
+        for name, own in earlier._intact(target).items():
+            if name not in self.files and name.startswith(f"{target.key}."):
+                if then == now and complete:
+                    self.files[name] = own
+                else:
+                    ending = Path(name).name.removeprefix(target.key)
+                    (target.folder / name).replace(target.file(f"earlier{ending}"))
+
     def save(self, path: Path) -> None:
         with atomic_path(path, durable=False) as scratch:
             scratch.write_text(self.model_dump_json(indent=1), encoding="utf-8")
@@ -116,3 +157,8 @@ class Record(BaseModel):
 def stamp(file: Path) -> tuple[int, int]:
     status = file.stat()
     return status.st_size, status.st_mtime_ns
+
+
+def readable(name: object) -> str:
+    """A file's name need not be valid text."""
+    return str(name).encode(errors="replace").decode()

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,8 @@ from filelock import FileLock
 from ..annotations.export import write_csv
 from ..atomic import atomic_path, require_writable
 from ..errors import HistonucleiError
+from ..slides.slide import open_slide
+from .analysis import Target, readable
 from .report import write_report
 
 _LEDGER = ".histonuclei.json"
@@ -57,14 +62,31 @@ class OutputFolder:
             for file in self.path.iterdir():
                 for marker in (f".{kind}." for kind in _KINDS):
                     taken.add(file.name.lower().rpartition(marker)[0])
+            vanished: dict[str, dict[str, str]] = defaultdict(dict)
+            for old, stem in stems.items():
+                if not os.path.exists(old):  # noqa: PTH110 (Path.exists raises if a share is down)
+                    vanished[Path(old).name][old] = stem
             for slide in slides:
                 if (key := str(slide.resolve())) not in stems:
-                    own = _stem(slide)
+                    if moved := self._moved_from(slide, vanished[slide.name]):
+                        stems[key] = stems.pop(moved)
+                        continue
+                    own = readable(_stem(slide)).replace("?", "_")
                     names = itertools.chain([own], (f"{own}-{n}" for n in itertools.count(2)))
                     stems[key] = next(name for name in names if name.lower() not in taken)
                     taken.add(stems[key].lower())
             self._write(ledger)
         return [stems[str(slide.resolve())] for slide in slides]
+
+    def _moved_from(self, slide: Path, vanished: dict[str, str]) -> str | None:
+        """Of the slides that are no longer where they were, take out the one that this is."""
+        for old, stem in vanished.items():
+            records = filter(None, (Target(self.path, stem, k).earlier_record() for k in _KINDS))
+            with suppress(HistonucleiError, OSError):
+                if open_slide(slide).fingerprint in {record.fingerprint for record in records}:
+                    del vanished[old]
+                    return old
+        return None
 
     def _own(self, ledger: dict[str, Any], name: str) -> Path:
         """A path for a file about the whole folder: ``name``, unless someone else's file has it."""

@@ -15,7 +15,7 @@ from ..slides.slide import Slide
 from ..slides.source import UNREADABLE
 from ..slides.tissue import TissueMask
 
-TISSUE, UNREAD = "#0091ff", "#d50000"
+TISSUE, UNREAD = "#0091ff", "#000000"
 _SIDE = 480
 _DENSITY_COLOURS = ("#2c3e9c", "#21a585", "#fde725", "#e8401c")
 #: The same on every slide, so that their pictures can be compared.

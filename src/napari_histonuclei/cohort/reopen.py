@@ -42,6 +42,8 @@ def read_result(path: Path) -> BatchResult:
     if not (record_file := path.with_suffix(".run.json")).is_file():
         raise HistonucleiError(f"There is no {record_file.name} to name its slide. {by_hand}")
     record = Record.load(record_file)
+    if path.name not in record.files:
+        raise HistonucleiError(f"{record_file.name} is of another run. {by_hand}")
     slide = open_slide(record.slide) if Path(record.slide).exists() else None
     if slide is None or slide.fingerprint != record.fingerprint or not record.mpp:
         raise HistonucleiError(f"{record.slide} has moved or changed. {by_hand}")

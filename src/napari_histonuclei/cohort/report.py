@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from html import escape
@@ -18,6 +19,7 @@ from ..atomic import atomic_path
 _TITLES = {"nuclei": "Nuclei", "stains": "Stains", "patches": "Patches", "subtype": "Subtypes"}
 #: The summary's columns that are shown, besides shares and probabilities.
 _COLUMNS = {
+    "region": ("Region", "{}"),
     "status": ("Status", "{}"),
     "prediction": ("Prediction", "{}"),
     "confidence": ("Confidence", "{:.0%}"),
@@ -67,7 +69,7 @@ def _picture(path: Path, small: bool) -> str:
 
 
 def _style(entry: dict[str, Any]) -> str:
-    troubled = any(row["status"] in ("failed", "partly unread") for row in entry["rows"])
+    troubled = any(row["status"] not in ("ok", "no tissue found") for row in entry["rows"])
     return ' class="problem"' if troubled else ""
 
 
@@ -79,8 +81,11 @@ def _section(kind: str, entries: Sequence[dict[str, Any]], folder: Path) -> Iter
         for name in filled
         if name.startswith(("share_", "group_p_"))
     }
-    failed = sum(entry["rows"][0]["status"] == "failed" for entry in entries)
-    yield f"<h2>{_TITLES[kind]}</h2><p>Slides: {len(entries):,}. Failed: {failed:,}.</p>"
+    states = Counter(entry["rows"][0]["status"] for entry in entries)
+    tally = "".join(
+        f" {state.capitalize()}: {n:,}." for state, n in states.items() if state != "ok"
+    )
+    yield f"<h2>{_TITLES[kind]}</h2><p>Slides: {len(entries):,}.{escape(tally)}</p>"
     yield '<div class="table"><table><tr><th>Slide'
     yield "".join(f"<th>{escape(title)}" for title, _ in columns.values())
     for number, entry in enumerate(entries):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +13,10 @@ from PIL import Image
 from .. import __version__
 from ..atomic import atomic_path
 from ..errors import HistonucleiError, explain
+from ..models.subtype.calibration import UNDETERMINED
 from ..slides.formats import find_slides, revision_of
 from ..slides.slide import open_slide
-from .analysis import Analysis, Context, Record, Row, Target, stamp
+from .analysis import Analysis, Context, Record, Row, Target, readable, stamp
 from .output_folder import OutputFolder
 
 _SUMMARY_SECONDS = 5
@@ -31,33 +31,23 @@ def expand(paths: Sequence[Path], output: Path) -> list[Path]:
     """The slides in files and folders, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
-        slides = list(find_slides(path, skip=output.resolve()))
+        slides = list(find_slides(path, skip={output.resolve()}))
         if not slides:
             raise HistonucleiError(f"There are no slides in {path}.")
         found |= {slide.resolve(): slide for slide in slides}
     return list(found.values())
 
 
-def _finished(target: Target, revision: str, settings: dict[str, Any]) -> Record | None:
-    """The record of an earlier run, if nothing has changed since and all of the slide was read."""
-    with suppress(HistonucleiError, OSError):
-        record = Record.load(target.record)
-        if (
-            (record.version, record.revision, record.settings) == (__version__, revision, settings)
-            and all(stamp(target.folder / name) == own for name, own in record.files.items())
-            and all(row["status"] != "partly unread" for row in record.rows)
-        ):
-            return record
-    return None
-
-
 def _analyse(
     analysis: Analysis, path: Path, mpp: float | None, target: Target, context: Context
 ) -> Record:
-    settings = json.loads(json.dumps({**analysis.settings, "given_mpp": mpp}))
-    revision = revision_of(path) if path.exists() else ""
-    if record := _finished(target, revision, settings):
-        return record
+    settings, revision = _conditions(analysis, path, mpp)
+    earlier = target.earlier_record()
+    if earlier and earlier.is_finished(target, revision, settings):
+        if earlier.slide != (place := readable(path.absolute())):
+            earlier.slide = place
+            earlier.save(target.record)
+        return earlier
     slide = open_slide(path, mpp=mpp)
     outcome = analysis(slide, target, context)
     with atomic_path(target.picture, durable=False) as scratch:
@@ -70,7 +60,7 @@ def _analyse(
     record = Record(
         version=__version__,
         kind=analysis.kind,
-        slide=str(path.absolute()),
+        slide=readable(path.absolute()),
         fingerprint=slide.fingerprint,
         revision=revision,
         mpp=slide.mpp,
@@ -81,13 +71,31 @@ def _analyse(
         message=outcome.message,
         legend=outcome.legend,
     )
+    if earlier:
+        record.succeed(earlier, target)
     record.save(target.record)
     target.checkpoint.unlink(missing_ok=True)
     return record
 
 
+def _conditions(analysis: Analysis, path: Path, mpp: float | None) -> tuple[dict[str, Any], str]:
+    """The settings and the slide's revision, which together decide a result."""
+    settings = json.loads(json.dumps({**analysis.settings, "given_mpp": mpp}))
+    try:
+        return settings, revision_of(path)
+    except OSError:  # opening it will name the cause
+        return settings, ""
+
+
 def _blank(_: str) -> None:
     return None
+
+
+def _without_result(analysis: Analysis, path: Path, status: str, cause: str) -> dict[str, Any]:
+    row = {"status": status, "error": cause}
+    if "prediction" in analysis.columns:
+        row |= {"prediction": UNDETERMINED, "reason": cause}
+    return _entry(analysis, path, [row], message=cause)
 
 
 def _entry(analysis: Analysis, path: Path, rows: list[Row], **shown: Any) -> dict[str, Any]:
@@ -101,9 +109,9 @@ def _entry(analysis: Analysis, path: Path, rows: list[Row], **shown: Any) -> dic
         "output": None,
         "error": None,
     }
-    first = {"file": str(path)} | dict.fromkeys(analysis.columns)
+    first = {"file": readable(path)} | dict.fromkeys(analysis.columns)
     full = [first | {k: v for k, v in row.items() if k not in last} | last | row for row in rows]
-    return {"kind": analysis.kind, "name": path.name, "rows": full, **shown}
+    return {"kind": analysis.kind, "name": readable(path.name), "rows": full, **shown}
 
 
 def run_cohort(
@@ -120,30 +128,42 @@ def run_cohort(
     """``progress`` gets a slide's name, the slides done so far, and the slides in all."""
     paths = expand(paths, output)
     folder, entries, failures = OutputFolder(output), {}, 0
+    targets = [Target(output, stem, analysis.kind) for stem in folder.claim(paths)]
+    # Written first, so that not even a killed run leaves a summary that looks complete.
+    waiting = {}
+    for path, target in zip(paths, targets, strict=True):
+        settings, revision = _conditions(analysis, path, mpp)
+        if not ((old := target.earlier_record()) and old.is_finished(target, revision, settings)):
+            cause = "Not analysed yet. If the command was stopped, run it again."
+            waiting[target.key] = _without_result(analysis, path, "not finished", cause)
+    folder.summarise(waiting, page=True)
     summarised = time.monotonic()
     try:
-        for number, (path, stem) in enumerate(zip(paths, folder.claim(paths), strict=True)):
-            target = Target(output, stem, analysis.kind)
+        for number, (path, target) in enumerate(zip(paths, targets, strict=True)):
+            name = readable(path.name)
 
-            def step(done: int, total: int, number: int = number, name: str = path.name) -> None:
+            def step(done: int, total: int, number: int = number, name: str = name) -> None:
                 progress(name, number + done / max(1, total), len(paths))
 
             step(0, 1)
             try:
-                record = _analyse(analysis, path, mpp, target, Context(step, say, engine))
+                record = _analyse(
+                    analysis,
+                    path,
+                    mpp,
+                    target,
+                    Context(step, lambda text: say(readable(text)), engine),
+                )
             except Exception as error:
-                cause = explain(error)
-                complain(cause if path.name in cause else f"{path.name}: {cause}")
+                cause = readable(explain(error))
+                complain(cause if name in cause else f"{name}: {cause}")
                 failures += 1
-                row = {"status": "failed", "error": cause}
-                if "prediction" in analysis.columns:
-                    row |= {"prediction": "undetermined", "reason": cause}
-                entry = _entry(analysis, path, [row], message=cause)
+                entry = _without_result(analysis, path, "failed", cause)
             else:
-                say(f"{path.name}: {record.message}")
+                say(f"{name}: {record.message}")
                 shown = {"message": record.message, "legend": record.legend}
                 entry = _entry(analysis, path, record.rows, picture=target.picture.name, **shown)
-            entries[f"{stem}.{analysis.kind}"] = entry
+            entries[target.key] = entry
             # Rewriting the summary takes longer as it grows, so it is done less often.
             if time.monotonic() - summarised > _SUMMARY_SECONDS + len(entries) / 100:
                 folder.summarise(entries, page=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import threading
 import uuid
 import warnings
 from collections import deque
@@ -13,13 +12,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-import cloudpickle
 import cv2
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from ..errors import HistonucleiError
+from .shipping import ship
 
 #: A tile, or whatever else one task works on.
 Unit = TypeVar("Unit")
@@ -112,30 +111,11 @@ def connected(scheduler: Any) -> Iterator[Any]:
 @contextmanager
 def _cluster(task: Any, scheduler: Any) -> Iterator[_Backend]:
     with connected(scheduler) as client:
-        # The task, with its model, goes to each worker once. It is submitted rather than scattered,
-        # so that the scheduler can replace a lost worker's copy, and wrapped in bytes, so that the
-        # scheduler never opens the slide.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            shared = client.submit(_Parcel, cloudpickle.dumps(task), pure=False)
+        if not client.nthreads():
+            warnings.warn("The cluster has no workers yet. Waiting for one.", stacklevel=2)
+        shared = ship(client, task)
 
         def width() -> int:  # workers may join while it runs
             return max(1, sum(client.nthreads().values()))
 
         yield client.get, shared, width
-
-
-class _Parcel:
-    """A task that is unpacked where it is first called."""
-
-    def __init__(self, packed: bytes) -> None:
-        self._packed, self._task, self._lock = packed, None, threading.Lock()
-
-    def __call__(self, tile: Any) -> Any:
-        with self._lock:
-            if self._task is None:
-                self._task = cloudpickle.loads(self._packed)
-        return self._task(tile)  # type: ignore[misc]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (_Parcel, (self._packed,))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ..errors import HistonucleiError
 from ..models.catalogue import ModelLike, load_subtype_model
@@ -19,7 +20,7 @@ from ..slides.tissue import TissueMask
 from .job import Progress, SlideJob
 from .regions import RegionLike, resolve_region
 from .subtype_results import NO_TISSUE, State, SubtypeBatch, SubtypeResults
-from .subtype_tiles import BATCH, plan_cells, read_tile, tile_scale
+from .subtype_tiles import BATCH, Bounds, plan_cells, read_tile, tile_scale
 
 WHOLE = "whole image"
 #: An even sample of this many tiles gives a class's share to within about three in a hundred.
@@ -64,12 +65,14 @@ class SubtypeJob(SlideJob[Cells, SubtypeBatch]):
         side = settings.tile * self.scale
 
         parts, self._regions = [np.empty((0, 4))], {}
+        self._bounds: list[Bounds] = []
         for name in region:
             cells = plan_cells(shapes[name], self.tissue, side) if name in shapes else parts[0]
             if obstacle := self._obstacles.get(name) or self._obstacle(cells, shapes[name], side):
                 self._obstacles[name], cells = obstacle, parts[0]
             self._regions[name] = np.arange(len(cells)) + sum(map(len, parts))
             parts.append(cells)
+            self._bounds += [shapes[name].bounds] * len(cells) if len(cells) else []
         self.cells = np.concatenate(parts)
         turn = np.concatenate([np.arange(len(own)) for own in self._regions.values()])
         order = np.argsort(turn, kind="stable")
@@ -78,15 +81,22 @@ class SubtypeJob(SlideJob[Cells, SubtypeBatch]):
         #: After this many batches every region has a first answer.
         self.first_answer = -(-int((turn < FIRST_TILES).sum()) // BATCH)
 
-    def _obstacle(self, cells: np.ndarray, shape: shapely.Geometry, side: float) -> str | None:
+    def _obstacle(self, cells: np.ndarray, shape: BaseGeometry, side: float) -> str | None:
         left, top, right, bottom = shapely.bounds(shape)
-        if not len(cells):
+        name, settings, slide = self.model.card.name, self.model.settings, self.slide
+        if not len(cells) and len(plan_cells(shape, None, side)):
             return NO_TISSUE
         if self.scale * _MOST_ENLARGEMENT < 1:
-            return f"its magnification is too low for {self.model.card.name}"
-        if min(right - left, bottom - top) < side / 2:
-            size = f"{side * self.slide.mpp:.0f} µm" if self.slide.mpp else f"{side:.0f} pixels"
-            return f"it is too small: {self.model.card.name} looks at {size} at a time"
+            return f"its magnification is too low for {name}"
+        if not len(cells) or min(right - left, bottom - top) < side / 2:
+            size = f"{side * slide.mpp:.0f} µm" if slide.mpp else f"{side:.0f} pixels"
+            return f"it is too small or narrow: {name} looks at {size} at a time"
+        if (
+            slide.mpp
+            and not settings.resolutions
+            and not settings.is_field(slide.width, slide.height)
+        ):
+            return f"{name} cannot match its magnification: train it again, giving the pixel size"
         return None
 
     @property
@@ -96,7 +106,9 @@ class SubtypeJob(SlideJob[Cells, SubtypeBatch]):
 
     def __call__(self, tile: Cells) -> SubtypeBatch:
         side = self.model.settings.tile
-        tiles = [read_tile(self.slide, self.cells[index], side, self.scale) for index in tile]
+        tiles = [
+            read_tile(self.slide, self.cells[i], side, self.scale, self._bounds[i]) for i in tile
+        ]
         read = np.array([one is not None for one in tiles])
         states = np.full(len(tile), State.UNREAD, np.uint8)
         probabilities = np.zeros((len(tile), len(self.model.card.classes)), np.float32)

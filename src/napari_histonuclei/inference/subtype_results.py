@@ -16,6 +16,7 @@ from ..models.subtype.calibration import UNDETERMINED, Answer
 from ..models.subtype.model import SubtypeModel
 
 NO_TISSUE = "no tissue found"
+MIXTURE = "it is a mixture of tissues: see their shares"
 _LONGEST_MAP = 2048
 
 
@@ -70,10 +71,10 @@ class SubtypeResults:
             self._in_state(region, state)
             for state in (State.JUDGED, State.UNFAMILIAR, State.UNREAD)
         )
-        if len(judged) > max(len(strange), len(unread)):
+        if len(judged) > len(strange) + len(unread):
             answer, label, probabilities = self.model.conclude(self.probabilities[judged])
             if answer.reason and self.model.settings.composition and len(judged) > 1:
-                answer = answer._replace(reason="it is a mixture of tissues: see their shares")
+                answer = answer._replace(reason=MIXTURE)
             return Verdict(answer, label, probabilities)
         if len(strange) or len(unread):
             reason = (
@@ -95,8 +96,13 @@ class SubtypeResults:
                 f"{name} {share:.0%}" for share, name in sorted(shares, reverse=True) if share
             ]
             mixture = f"a mixture of {', '.join(listed)}"
-            return f"{mixture}." if reason else f"{text}; {mixture}."
-        return f"{text}: {reason}." if reason else f"{text}."
+            text = f"{mixture}." if reason else f"{text}; {mixture}." if listed[1:] else f"{text}."
+        else:
+            text = f"{text}: {reason}." if reason else f"{text}."
+        for column, words in (("unfamiliar", "unlike its training"), ("unread", "unread")):
+            if row["likeliest"] and (count := row[f"tiles_{column}"]):
+                text += f" Tiles left out as {words}: {count:,}."
+        return text
 
     def table(self) -> pd.DataFrame:
         """A row for each region."""

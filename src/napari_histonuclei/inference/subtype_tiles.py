@@ -21,6 +21,8 @@ _SAMPLES = 4
 #: Tiles that go through a network at once.
 BATCH = 16
 
+Bounds = tuple[float, float, float, float]
+
 
 def tile_scale(slide: Slide, geometry: Geometry, usual_mpp: float) -> float:
     """Level-0 pixels for each pixel of a tile.
@@ -37,12 +39,14 @@ def tile_scale(slide: Slide, geometry: Geometry, usual_mpp: float) -> float:
 
 
 def _spread_evenly(columns: NDArray[np.intp], rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    """An order in which every beginning is an even sample: that of an ordered dither."""
-    rank = np.zeros(len(columns), np.int64)
-    for bit in range(24):
-        x, y = columns >> bit & 1, rows >> bit & 1
-        rank = rank << 2 | (x ^ y) << 1 | y
-    return np.argsort(rank)
+    """An order in which every beginning is an even sample: golden steps along a Z curve."""
+    curve = np.zeros(len(columns), np.int64)
+    for bit in range(30):
+        curve |= (columns >> bit & 1) << 2 * bit | (rows >> bit & 1) << 2 * bit + 1
+    along = np.argsort(curve)
+    # The golden ratio's multiples never fall in step with the curve's own pattern.
+    turn = np.argsort(np.argsort(np.arange(len(columns)) * 0.6180339887498949 % 1))
+    return along[turn]
 
 
 def plan_cells(region: BaseGeometry, tissue: TissueMask | None, side: float) -> NDArray[np.float64]:
@@ -56,25 +60,29 @@ def plan_cells(region: BaseGeometry, tissue: TissueMask | None, side: float) -> 
     each = _SAMPLES * (4 if max(counts) <= FIELD_TILES else 1)
     x, y = (np.linspace(e[0], e[-1], 2 * each * (len(e) - 1) + 1)[1::2] for e in edges)
     inside = covers(region, x, y[:, None])
-    if tissue:
-        inside = inside & tissue.on_grid(x, y)
-    shares = inside.reshape(counts[1], each, counts[0], each).mean(axis=(1, 3))
+    shares, enclosed = (
+        mask.reshape(counts[1], each, counts[0], each).mean(axis=(1, 3))
+        for mask in (inside & tissue.on_grid(x, y) if tissue else inside, inside)
+    )
+    shares *= enclosed >= _MOSTLY  # or it would be judged on what lies outside
     rows, columns = np.nonzero(shares >= np.clip(shares.max(), _LEAST, _MOSTLY))
     cells = [edges[0][columns], edges[1][rows], edges[0][columns + 1], edges[1][rows + 1]]
     return np.column_stack(cells)[_spread_evenly(columns, rows)]
 
 
 def read_tile(
-    slide: Slide, cell: NDArray[np.float64], side: int, scale: float
+    slide: Slide, cell: NDArray[np.float64], side: int, scale: float, within: Bounds | None = None
 ) -> NDArray[np.uint8] | None:
     """The (side, side, 3) tile around a cell, or None if part of it cannot be read.
 
-    It is moved to lie on the slide, and an image smaller than a tile is mirrored to fill it.
+    It is moved to lie ``within`` those bounds, or the slide, and mirrored where they are small.
     """
-    extent = np.maximum(np.floor(np.array([slide.width, slide.height]) / scale + 1e-6), 1)
+    edges = np.add(within, 0.5) if within else np.array([0, 0, slide.width, slide.height])
+    start = np.floor(edges[:2] / scale + 0.5)
+    extent = np.maximum(np.floor(edges[2:] / scale + 1e-6) - start, 1)
     size = np.minimum(side, extent).astype(int)
     centre = ((cell[:2] + cell[2:]) / 2 + 0.5) / scale
-    corner = np.rint(centre - size / 2).clip(0, extent - size).astype(int)
+    corner = np.rint(centre - size / 2).clip(start, start + extent - size).astype(int)
     rgb, gaps = slide.read(*corner.tolist(), *size.tolist(), scale=scale)
     if gaps is not None and (gaps == UNREADABLE).any():
         return None

@@ -45,8 +45,8 @@ class Plan:
 
     optimiser: Optimiser = "adam"
     #: For each hidden layer. With none, the network is a plain perceptron.
-    pretraining_steps: int = 400
-    tuning_steps: int = 4000
+    pretraining_steps: int = 200
+    tuning_steps: int = 2000
     tuning_decay: float = 1e-5
     dropout: float = 0.0
     batch: int = 256

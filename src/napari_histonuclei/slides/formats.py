@@ -110,8 +110,13 @@ def revision_of(path: Path) -> str:
     return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
-def find_slides(path: Path, *, skip: Path | None = None) -> Iterator[Path]:
-    """The slides at or below ``path``. A DICOM series or an OME-Zarr folder is one slide."""
+def find_slides(path: Path, *, skip: set[Path] | None = None) -> Iterator[Path]:
+    """The slides at or below ``path``. A DICOM series or an OME-Zarr folder is one slide.
+
+    ``skip`` holds resolved folders, and gains each that is entered, so that links cannot loop.
+    """
+    skip = set() if skip is None else skip
+    skip.add(path.resolve())
     if not path.is_dir() or _is_zarr(path):
         yield path
         return
@@ -121,7 +126,7 @@ def find_slides(path: Path, *, skip: Path | None = None) -> Iterator[Path]:
     mirax = {entry.stem for entry in entries if entry.suffix.lower() == ".mrxs"}
     for entry in entries:
         if entry.is_dir():
-            if entry.name not in mirax and entry.resolve() != skip and not entry.is_symlink():
+            if entry.name not in mirax and entry.resolve() not in skip:
                 yield from find_slides(entry, skip=skip)
         elif entry.suffix.lower() in SUFFIXES - {".dcm"} and not entry.name.endswith(_OUR_OUTPUT):
             yield entry

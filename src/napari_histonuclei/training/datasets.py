@@ -151,22 +151,6 @@ def class_names(images: Sequence[LabelledImage]) -> tuple[str, ...]:
     return tuple(spellings[folded] for folded in sorted(spellings))
 
 
-def select_split(
-    images: Sequence[LabelledImage], split: str | None
-) -> tuple[str, list[LabelledImage]]:
-    """A split and its images. The default is 'test' if there is one, and otherwise 'all'."""
-    split = split or ("test" if any(image.split == "test" for image in images) else "all")
-    chosen = [image for image in images if split.lower() in ("all", image.split)]
-    if not chosen:
-        raise HistonucleiError(f"No image has the split '{split}'.")
-    return split, chosen
-
-
-def without_test_patients(images: Sequence[LabelledImage]) -> list[LabelledImage]:
-    tested = {image.patient for image in images if image.split == "test"}
-    return [image for image in images if image.patient not in tested]
-
-
 class _OfPatient(Protocol):
     @property
     def dataset(self) -> str: ...
@@ -175,6 +159,28 @@ class _OfPatient(Protocol):
 
 
 Item = TypeVar("Item", bound=_OfPatient)
+
+
+class _InSplit(_OfPatient, Protocol):
+    @property
+    def split(self) -> str: ...
+
+
+Assigned = TypeVar("Assigned", bound=_InSplit)
+
+
+def select_split(images: Sequence[Assigned], split: str | None) -> tuple[str, list[Assigned]]:
+    """A split and its images. The default is 'test' if there is one, and otherwise 'all'."""
+    split = split or ("test" if any(image.split == "test" for image in images) else "all")
+    chosen = [image for image in images if split.lower() in ("all", image.split)]
+    if not chosen:
+        raise HistonucleiError(f"No image has the split '{split}'.")
+    return split, chosen
+
+
+def without_test_patients(images: Sequence[Assigned]) -> list[Assigned]:
+    tested = {image.patient for image in images if image.split == "test"} - {""}
+    return [image for image in images if image.split != "test" and image.patient not in tested]
 
 
 def hold_out_patients(images: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:

@@ -25,6 +25,8 @@ from .datasets import LabelledImage, files_by_stem
 
 NUCLEUS_CLASSES = ("other", "nucleus")
 UNLABELLED = -1
+#: How the name starts of an image's patient, if none was given.
+ANONYMOUS = "image "
 #: The share of a patch that is nuclear: at least the first in a nucleus patch, at most the second
 #: in any other. Patches in between are neither.
 _NUCLEAR, _NOT_NUCLEAR = 0.6, 0.2

@@ -18,7 +18,14 @@ from ..models.sdae import PatchClassifier
 from ..slides.formats import is_slide_folder
 from ..slides.slide import Slide, open_slide
 from .datasets import read_dataset, select_split, without_test_patients
-from .patch_sets import NUCLEUS_CLASSES, Patches, image_patches, nucleus_patches, stroke_patches
+from .patch_sets import (
+    ANONYMOUS,
+    NUCLEUS_CLASSES,
+    Patches,
+    image_patches,
+    nucleus_patches,
+    stroke_patches,
+)
 from .subtype.cases import Case, check_cases, read_cases
 
 #: Patches for training, in all, and for testing, from each image.
@@ -66,7 +73,7 @@ def _of_cases(
     for done, case in enumerate(cases, 1):
         pixels = image_patches(case.open(), model_mpp, count, seed=done)
         labels = np.full(len(pixels), find_class(classes, case.label))
-        yield Patches(case.dataset, case.patient or case.digest, pixels, labels)
+        yield Patches(case.dataset, case.patient or ANONYMOUS + case.digest, pixels, labels)
         progress(done, len(cases))
 
 
@@ -75,7 +82,9 @@ def patches_to_learn(
 ) -> tuple[list[Patches], tuple[str, ...], list[str]]:
     """Patches from labelled folders, their classes, and notes on what was left out."""
     if source_of(folders) is Source.CLASSES:
-        cases, notes = check_cases([c for folder in folders for c in read_cases(folder, mpp=mpp)])
+        cases, notes = check_cases(
+            without_test_patients([c for folder in folders for c in read_cases(folder, mpp=mpp)])
+        )
         classes = tuple(sorted({case.label for case in cases}))
         each = _FOR_TRAINING // max(1, len(cases)) + 1
         return [*_of_cases(cases, classes, model_mpp, each, progress)], classes, notes
@@ -107,7 +116,7 @@ def patches_to_test(
             yield nucleus_patches(image, card.mpp, _FOR_TESTING)
             progress(done, len(images))
     elif source is Source.CLASSES:
-        cases, _ = check_cases(read_cases(data, mpp=mpp))
+        cases, _ = check_cases(select_split(read_cases(data, mpp=mpp), split)[1])
         require([case.label for case in cases])
         yield from _of_cases(cases, card.classes, card.mpp, _FOR_TESTING // 50, progress)
     else:

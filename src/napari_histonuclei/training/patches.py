@@ -17,7 +17,7 @@ from ..models.sdae import PATCH, PatchClassifier, PatchSettings, as_inputs
 from ..slides.slide import Slide
 from .class_metrics import confusion_matrix, overall_figures
 from .datasets import hold_out_patients
-from .patch_sets import Patches, describe_patches, stroke_patches
+from .patch_sets import ANONYMOUS, Patches, describe_patches, stroke_patches
 
 #: A patch of this side shows a few cells, which is enough to tell kinds of tissue apart.
 TISSUE_PATCH_UM = 30.0
@@ -111,7 +111,7 @@ def train_patches(
     if len(seen(sets)) < 2:
         raise HistonucleiError("Training needs examples of at least two classes.")
     training, validation = hold_out_patients(sets, held_out)
-    if seen(training) != seen(sets):  # learning every class matters more than a figure
+    if not seen(training) == seen(sets) == seen(validation):  # a figure needs every class
         training, validation = list(sets), []
     plan = Plan(**plan_options)
     if parent:
@@ -137,9 +137,12 @@ def train_patches(
         return model.with_card(description=f"{card.description} Not measured on unseen patients.")
     confusion = patch_confusion(model, validation)
     figures = overall_figures(confusion)
-    patients = len({one.patient for one in validation})
+    patients = {one.patient for one in validation}
+    unit = "patients"
+    if any(name.startswith(ANONYMOUS) for name in patients):
+        unit = "images, whose patients were not given"
     accuracy = Accuracy(
-        method=f"On {confusion.sum():,} patches of {patients} held-out patients",
+        method=f"On {confusion.sum():,} patches of {len(patients)} held-out {unit}",
         figures={"accuracy": figures["accuracy"], "balanced": figures["balanced_accuracy"]},
     )
     return model.with_card(accuracy=(accuracy,))

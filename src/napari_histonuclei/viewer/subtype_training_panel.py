@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QLineEdit, QWidget
 
 from ..models.subtype.method import MethodOptions
 from ..models.subtype.transfer import DEFAULT_BACKBONE
@@ -24,6 +24,9 @@ class SubtypeTrainingPanel(QWidget):
         super().__init__()
         self._owner = owner
         self.name = QLineEdit("my subtypes", maxLength=60)
+        self.mpp = QDoubleSpinBox(decimals=3, maximum=20, singleStep=0.25, suffix=" µm")
+        self.mpp.setSpecialValueText("As the files or index.csv say")
+        self.mpp.setToolTip("20x is about 0.5 µm, and 40x 0.25. Needed for use on whole slides.")
         self.method = Choice("transfer", "cdbn", "manifold-hash")
         self.backbone = QLineEdit(placeholderText=DEFAULT_BACKBONE)
         self.kernel = Choice("intersection", "rbf")
@@ -47,6 +50,7 @@ class SubtypeTrainingPanel(QWidget):
                     "folder for each class works too, but cannot say how it does on new patients."
                 ),
                 row("New name", self.name),
+                row("Pixel size", self.mpp),
                 Folded("Method", self.method, *extras),
                 self.train_button,
                 self.jobs,
@@ -69,6 +73,7 @@ class SubtypeTrainingPanel(QWidget):
 
     def _start(self, folder: Path) -> None:
         path = self._owner.models.new_file(self.name.text())
+        mpp = self.mpp.value() or None
         method: Any = self.method.currentText()
         chosen = {"kernel": self.kernel.currentText(), "pyramid": self.pyramid.isChecked()}
         if method == "transfer":
@@ -84,7 +89,7 @@ class SubtypeTrainingPanel(QWidget):
             from ..training.subtype.train import train_subtype
 
             model, report, notes = train_subtype(
-                read_cases(folder),
+                read_cases(folder, mpp=mpp),
                 name=path.stem,
                 method=method,
                 options=options,

@@ -13,9 +13,10 @@ from .. import __version__
 from ..annotations.colours import map_colours
 from ..annotations.export import write_csv
 from ..inference.subtype import Regions, SubtypeJob
-from ..inference.subtype_results import State, SubtypeResults
+from ..inference.subtype_results import MIXTURE, SubtypeResults
 from ..models.card import Task
 from ..models.devices import choose_device
+from ..models.subtype.calibration import UNDETERMINED
 from .controls import Folded, Machine, MapChoice, Text, ask_save, button, heading, main_button, row
 from .jobs import Every, Job
 from .model_chooser import ModelChooser
@@ -93,7 +94,9 @@ class SubtypeWidget(SlideWidget):
             self.regions.takeItem(len(names))
         self.regions.addItems([""] * (len(names) - self.regions.count()))
         for line, name in enumerate(names):
-            self.regions.item(line).setText(f"{name}: {results.verdict(name).answer.prediction}")
+            prediction, _, reason = results.verdict(name).answer
+            said = "a mixture" if reason == MIXTURE and prediction == UNDETERMINED else prediction
+            self.regions.item(line).setText(f"{name}: {said}")
         self.regions.setCurrentRow(chosen)
         self.regions.blockSignals(False)
         return names[chosen]
@@ -105,9 +108,6 @@ class SubtypeWidget(SlideWidget):
         text = f"{model.card.name}: {results.describe(region)}"
         if states.any() and not states.all():
             text += f" From an even sample of {(states > 0).sum():,} of {len(states):,} tiles."
-        for state, words in ((State.UNFAMILIAR, "unlike its training"), (State.UNREAD, "unread")):
-            if probabilities is not None and (count := (states == state).sum()):
-                text += f" Tiles left out as {words}: {count:,}."
         self.answer_text.say(text)
         self.map_choice.offer(model.card.classes)
         if label is None or probabilities is None:

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import huggingface_hub
@@ -14,6 +14,7 @@ import timm.models
 from huggingface_hub import errors as hub_errors
 from tqdm import tqdm
 
+from ...cache import cache_folder
 from ...errors import HistonucleiError
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -38,6 +39,10 @@ def find_backbone(name: str, progress: Callable[[int, int], None] | None = None)
     ``progress`` receives the bytes downloaded and the bytes in all.
     """
     path = Path(name).expanduser()
+    copy = cache_folder() / "backbones" / PureWindowsPath(name).name
+    is_local = path.is_absolute() or PureWindowsPath(name).is_absolute()
+    if is_local and not path.exists() and copy.exists():  # the model came from another computer
+        path = copy
     if path.is_dir():
         found = [path / file for file in _WEIGHTS if (path / file).is_file()]
         if not found:
@@ -46,8 +51,10 @@ def find_backbone(name: str, progress: Callable[[int, int], None] | None = None)
     if path.is_file():
         return _described(path, path.with_name(_CONFIG))
     # A path that is missing is never looked up on the hub, which would be told the path.
-    if path.is_absolute() or path.suffix in (".safetensors", ".bin", ".pth", ".pt"):
-        raise HistonucleiError(f"The backbone {name} does not exist on this computer.")
+    if is_local or path.suffix in (".safetensors", ".bin", ".pth", ".pt"):
+        raise HistonucleiError(
+            f"The backbone {name} does not exist on this computer. A copy can stand at {copy}."
+        )
     repository = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     if "/" not in repository:
         known = timm.models.is_model(name) and name.partition(".")[2] in _tags(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ UNDETERMINED = "undetermined"
 RIGHT_ENOUGH = 0.8
 #: The paper's vote for a core takes this many sub-images.
 VOTERS = 10
+_BENIGN = "benign"
 
 
 class Calibration(BaseModel):
@@ -34,6 +35,11 @@ class Calibration(BaseModel):
     @property
     def group_names(self) -> list[str]:
         return list(dict.fromkeys(self.groups))
+
+    def never_naming(self, names: Collection[str]) -> Calibration:
+        floors = {"class_floors": self.class_floors, "group_floors": self.group_floors}
+        kept = {k: {n: v for n, v in own.items() if n not in names} for k, own in floors.items()}
+        return self.model_copy(update=kept)
 
     def is_familiar(self, distances: NDArray[np.float32]) -> NDArray[np.bool_]:
         return np.asarray((distances <= self.limits).all(axis=1))
@@ -80,19 +86,32 @@ def likeliest(
 
 
 def answer(
-    calibration: Calibration, classes: Sequence[str], label: int, probabilities: NDArray[np.float32]
+    calibration: Calibration,
+    classes: Sequence[str],
+    label: int,
+    probabilities: NDArray[np.float32],
+    tiles: NDArray[np.float32],
 ) -> Answer:
-    """Name the class if such calls have proved right, or else the coarser class, or neither."""
+    """Name the class if such calls have proved right, or else the coarser class, or neither.
+
+    ``probabilities`` are the region's, and ``tiles`` are those of its (N, classes) tiles.
+    """
+    benign = np.array([name.casefold() == _BENIGN for name in calibration.groups or classes])
+    # A mean would hide a small focus of cancer in much benign tissue.
+    suspect = int((tiles[:, ~benign].sum(axis=1) >= RIGHT_ENOUGH).sum())
+    if suspect and probabilities[benign].sum() > 0.5:
+        reason = f"most of it looks benign, but {suspect:,} of its {len(tiles):,} tiles do not"
+        return Answer(UNDETERMINED, None, reason)
     name, confidence = classes[label], float(probabilities[label])
+    if confidence >= calibration.class_floors.get(name, 2):
+        return Answer(name, confidence)
+    if calibration.groups:
+        coarse = probabilities @ calibration.membership()
+        group, share = calibration.group_names[coarse.argmax()], float(coarse.max())
+        if share >= calibration.group_floors.get(group, 2):
+            return Answer(group, share, "its subtype is not clear enough to name")
     doubt = (
         f"no class is clear enough: on unseen patients, calls this unsure were under "
         f"{RIGHT_ENOUGH:.0%} right, or too few to tell"
     )
-    if calibration.groups:
-        coarse = probabilities @ calibration.membership()
-        group, share = calibration.group_names[coarse.argmax()], float(coarse.max())
-    if confidence >= calibration.class_floors.get(name, 2):
-        return Answer(name, confidence)
-    if calibration.groups and share >= calibration.group_floors.get(group, 2):
-        return Answer(group, share, "its subtype is not clear enough to name")
     return Answer(UNDETERMINED, None, doubt)

@@ -101,4 +101,5 @@ class SubtypeModel(StoredModel):
     def conclude(self, tiles: NDArray[np.float32]) -> tuple[Answer, int, NDArray[np.float32]]:
         """From familiar tiles' probabilities: the answer, the likeliest class, and all classes'."""
         label, mean = likeliest(tiles, votes=self.votes, commonness=self.settings.commonness)
-        return answer(self.settings.calibration, self.card.classes, label, mean), label, mean
+        said = answer(self.settings.calibration, self.card.classes, label, mean, tiles)
+        return said, label, mean

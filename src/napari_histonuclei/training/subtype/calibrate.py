@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from ...models.subtype.calibration import RIGHT_ENOUGH, Calibration, likeliest
 #: fewer, and never to only one.
 _WITNESSES = 3
 _FEWEST_CALLS = 4
-#: A tile is unfamiliar this far beyond where nearly all tiles of unseen patients lay.
-_NEARLY_ALL, _BEYOND = 0.99, 1.15
+_RESAMPLES, _MOSTLY = 100, 0.75
+#: A tile is unfamiliar beyond where this share of unseen patients' tiles lay.
+_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,18 @@ def _sharpen(sheet: Scoresheet, calibration: Calibration, level: int) -> Calibra
     return trial(float(minimize_scalar(loss, bounds=(-5, 3), options={"xatol": 0.01}).x))
 
 
+def _floor(
+    confidence: NDArray[Any], right: NDArray[Any], by_patient: NDArray[Any], times: NDArray[Any]
+) -> float:
+    """For calls in rising order, each counted so many ``times``, both by image and by patient."""
+    if not (drawn := times > 0).any():
+        return 0.0  # these patients say nothing against it
+    weights = (times[drawn], (times * by_patient)[drawn])
+    rates = np.min([isotonic_regression(right[drawn], weights=w).x for w in weights], axis=0)
+    doubtful = int((rates < RIGHT_ENOUGH - 1e-9).sum())
+    return float(np.append(confidence[drawn], np.inf)[doubtful])
+
+
 def _floors(
     sheet: Scoresheet,
     names: Sequence[str],
@@ -82,22 +96,24 @@ def _floors(
 ) -> dict[str, float]:
     """For each name, the least confidence from which its calls were right often enough.
 
-    That must hold for the least sure of those calls too, not just on average, and both by image
-    and by patient.
+    That must hold for the least sure of those calls too, not just on average, and in most
+    resamplings of the patients, since a few patients are easily right by luck.
     """
-    floors, by_patient = {}, sheet.patient_weights()
+    floors, (_, person) = {}, np.unique(sheet.patients, return_inverse=True)
+    even = np.full(person.max() + 1, 1 / (person.max() + 1))
+    draws = np.random.default_rng(0).multinomial(len(even), even, _RESAMPLES)
     for label, name in enumerate(names):
-        calls = np.flatnonzero((called == label) & (confidence > 0.5))
+        calls = np.flatnonzero((called == label) & (confidence >= RIGHT_ENOUGH))
         calls = calls[np.argsort(confidence[calls])]
-        if len(calls) < _FEWEST_CALLS:
-            continue
         right = (true[calls] == label).astype(float)
-        rates = [isotonic_regression(right, weights=w).x for w in (None, by_patient[calls])]
-        trusted = calls[np.min(rates, axis=0) >= RIGHT_ENOUGH - 1e-9]
-        witnesses = len(np.unique(sheet.patients[trusted[true[trusted] == label]]))
-        needed = np.clip(len(np.unique(sheet.patients[true == label])), 2, _WITNESSES)
+        floor_of = partial(_floor, confidence[calls], right, sheet.patient_weights()[calls])
+        resampled = [floor_of(times[person[calls]]) for times in draws]
+        floor = max(floor_of(np.ones(len(calls))), np.quantile(resampled, _MOSTLY, method="lower"))
+        trusted = calls[confidence[calls] >= floor]
+        witnesses = len(np.unique(person[trusted[true[trusted] == label]]))
+        needed = np.clip(len(np.unique(person[true == label])), 2, _WITNESSES)
         if len(trusted) >= _FEWEST_CALLS and witnesses >= needed:
-            floors[name] = float(confidence[trusted[0]]) - 1e-6
+            floors[name] = float(floor) - 1e-6
     return floors
 
 
@@ -118,7 +134,7 @@ def calibrate(
         zip(*(likeliest(t, votes=votes, commonness=commonness) for t in tiles), strict=True),
     )
     confidence = means[np.arange(len(called)), called]
-    limits = _BEYOND * np.quantile(sheet.distances, _NEARLY_ALL, axis=0, method="higher") + 1e-3
+    limits = np.quantile(sheet.distances, _NEARLY_ALL, axis=0, method="higher") + 1e-3
     found = {
         "class_floors": _floors(sheet, classes, sheet.labels, called, confidence),
         "limits": tuple(limits.tolist()),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,15 @@ from ...slides.source import UNREADABLE
 from .breakhis import parse_name
 
 _HASHED_WHOLE = 4_000_000
+_PATIENT = [
+    f"{who}[ .-]?(id|no|nr|number|code|name)?[.]?" for who in ("patient", "subject", "case")
+]
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+} | dict.fromkeys(("val", "valid", "validation"), "val")
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Case:
     patient: str = ""
     group: str = ""
     mpp: float | None = None
+    split: str = ""
     #: These two are known once the file has been checked.
     short_side: int = 0
     digest: str = ""
@@ -48,18 +59,33 @@ def _from_index(index: Path, dataset: str) -> list[Case]:
     sizes = (
         table.numbers("mpp", allow_empty=True) if "mpp" in table else np.full(len(table), np.nan)
     )
-    patient = next((name for name in ("patient", "patient id", "case") if name in table), "patient")
+    named = (name for p in _PATIENT for name in table.cells.columns if re.fullmatch(p, name))
+    patient = next(named, "patient")
     columns = [table.text(name) for name in ("file", "class", patient, "group")]
     for name, cells in zip(("file", "class", patient, "group"), columns, strict=True):
         if "" in cells and (any(cells) or name in ("file", "class")):
             line = table.cells.index[cells.index("")]
             raise HistonucleiError(f"{index}, line {line}: the {name} is missing.")
+    splits = [split.lower() for split in table.text("split")]
+    rows = zip(*columns, np.nan_to_num(sizes).tolist(), splits, strict=True)
     return [
-        Case(dataset, index.parent / file.replace("\\", "/"), label, person, group, mpp or None)
-        for file, label, person, group, mpp in zip(
-            *columns, np.nan_to_num(sizes).tolist(), strict=True
-        )
+        Case(dataset, index.parent / file.replace("\\", "/"), label, who, group, mpp or None, split)
+        for file, label, who, group, mpp, split in rows
     ]
+
+
+def _from_files(folder: Path, dataset: str) -> list[Case]:
+    places = {file: file.relative_to(folder).parts for file in find_slides(folder)}
+    places = {file: parts for file, parts in places.items() if "__MACOSX" not in parts}
+    named = {file: name for file in places if (name := parse_name(file))}
+    if len(named) > len(places) / 2:
+        if strays := [file for file in places if file not in named]:
+            raise HistonucleiError(f"{strays[0]} is not named like the BreaKHis images beside it.")
+        return [Case(dataset, f, n.subtype, n.patient, n.group, n.mpp) for f, n in named.items()]
+    places = {file: parts for file, parts in places.items() if len(parts) > 1}
+    if all(len(parts) > 2 and parts[0].lower() in _SPLITS for parts in places.values()):
+        return [Case(dataset, f, p[1], split=_SPLITS[p[0].lower()]) for f, p in places.items()]
+    return [Case(dataset, file, parts[0]) for file, parts in places.items()]
 
 
 def read_cases(folder: Path, *, mpp: float | None = None, magnification: int = 0) -> list[Case]:
@@ -70,19 +96,8 @@ def read_cases(folder: Path, *, mpp: float | None = None, magnification: int = 0
     if not folder.is_dir():
         raise HistonucleiError(f"{folder} is not a folder.")
     dataset = folder.resolve().name
-    if index := index_file(folder):
-        cases = _from_index(index, dataset)
-    else:
-        files = list(find_slides(folder))
-        cases = [
-            Case(dataset, file, name.subtype, name.patient, name.group, name.mpp)
-            for file in files
-            if (name := parse_name(file))
-        ] or [
-            Case(dataset, file, parts[0])
-            for file in files
-            if len(parts := file.relative_to(folder).parts) > 1 and parts[0] != "__MACOSX"
-        ]
+    index = index_file(folder)
+    cases = _from_index(index, dataset) if index else _from_files(folder, dataset)
     if magnification:
         cases = [c for c in cases if (n := parse_name(c.file)) and n.magnification == magnification]
     if not cases:

@@ -15,7 +15,7 @@ from .calibrate import Scoresheet
 from .cases import Case, check_cases
 from .report import Report, judge
 from .tiles import prepare_tiles
-from .train import StageProgress, number_patients, seen_marks
+from .train import StageProgress, number_patients, patient_marks, seen_marks
 
 
 def evaluate_subtype(
@@ -62,7 +62,15 @@ def evaluate_subtype(
     )
     how = f"On {len(cases):,} images that it was not trained on"
     if all(case.patient for case in cases):
-        how += f", from {sheet.patients.max() + 1} patients"
+        people, trained = {case.patient for case in cases}, model.weights.get("patients", [-1])
+        how += f", from {len(people)} patients"
+        if (alike := np.isin(patient_marks(people, len(trained)), trained).sum()) > len(
+            people
+        ) / 10:
+            how += (
+                f". About {alike} of them have the names of its training patients: if they are the "
+                "same people, these figures flatter it"
+            )
     if not coarse_only:
         return Report(outcomes, card.classes, calibration.groups, how), notes
     groups, coarser = calibration.group_names, dict(zip(card.classes, targets, strict=True))

@@ -15,7 +15,7 @@ from PIL import Image
 
 from ...atomic import atomic_path
 from ...models.card import Accuracy
-from ...models.subtype.calibration import UNDETERMINED, Calibration, answer, likeliest
+from ...models.subtype.calibration import RIGHT_ENOUGH, UNDETERMINED, Calibration, answer, likeliest
 from ..class_metrics import (
     class_figures,
     confusion_matrix,
@@ -64,11 +64,10 @@ def judge(
     )
     for image, (tiles, familiar) in enumerate(each):
         known = familiar.mean() > 0.5
-        label, mean = likeliest(
-            tiles[familiar] if known else tiles, votes=votes, commonness=commonness
-        )
+        tiles = tiles[familiar] if known else tiles
+        label, mean = likeliest(tiles, votes=votes, commonness=commonness)
         group = int((mean @ calibration.membership()).argmax()) if calibration.groups else 0
-        said = answer(calibration, classes, label, mean).prediction if known else UNDETERMINED
+        said = answer(calibration, classes, label, mean, tiles)[0] if known else UNDETERMINED
         outcomes.append(
             Outcome(int(sheet.patients[image]), int(sheet.labels[image]), label, group, said)
         )
@@ -159,6 +158,17 @@ class Report:
             "class_named": float(named.mean()),
             "accuracy_of_named": float(right[named].mean()) if named.any() else None,
         }
+
+    def unreliable(self) -> dict[str, float]:
+        """The names that were too often given wrongly, with how often they were right."""
+        true, said = self._columns[1], self._columns[4]
+        rates = {
+            name: float(np.mean(np.array(names)[true[said == name]] == name))
+            for names in (self.classes, self.groups)
+            for name in names
+            if name in said
+        }
+        return {name: rate for name, rate in rates.items() if rate < RIGHT_ENOUGH}
 
     def as_dict(self) -> dict[str, Any]:
         coarse = {"coarse": self.coarse.as_dict()} if self.coarse else {}

@@ -45,7 +45,12 @@ def choose_geometry(cases: Sequence[Case]) -> Geometry:
     if side < SMALLEST_TILE:
         raise HistonucleiError(f"The images must be at least {SMALLEST_TILE} pixels wide.")
     sizes = [case.mpp for case in cases if case.mpp]
-    resolutions = (min(sizes), max(sizes)) if len(sizes) == len(cases) else None
+    if sizes and (unknown := [case.file for case in cases if not case.mpp]):
+        raise HistonucleiError(
+            f"The pixel size is known for some images but not for {len(unknown):,}, such as "
+            f"{unknown[0]}. Give it for all: in index.csv's mpp column, or as one value (--mpp)."
+        )
+    resolutions = (min(sizes), max(sizes)) if sizes else None
     return Geometry(tile=min(side, LARGEST_TILE), resolutions=resolutions)
 
 

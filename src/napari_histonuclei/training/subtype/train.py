@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from ...models.subtype.calibration import UNDETERMINED
 from ...models.subtype.familiarity import fit_spread
 from ...models.subtype.method import Arrays, Lesson, Method, MethodName, MethodOptions, new_method
 from ...models.subtype.model import SubtypeModel, SubtypeSettings, assess
+from ..datasets import without_test_patients
 from .calibrate import Scoresheet, calibrate
 from .cases import Case, check_cases
 from .report import Outcome, Report, judge
@@ -39,6 +41,13 @@ def seen_marks(cases: Sequence[Case]) -> NDArray[np.float32]:
     """48 bits of each image's digest, by which ``evaluate`` knows the training images."""
     marks = [[int(case.digest[:6], 16), int(case.digest[6:12], 16)] for case in cases]
     return np.array(marks, np.float32)
+
+
+def patient_marks(names: Iterable[str], known: int) -> NDArray[np.float32]:
+    """So few bits of each name that none can be recovered: a stranger matches one of ``known``
+    patients once in 64 times."""
+    digests = (hashlib.sha256(name.casefold().encode(errors="replace")) for name in names)
+    return np.array([int(one.hexdigest(), 16) % (64 * known) for one in digests], np.float32)
 
 
 def number_patients(cases: Sequence[Case]) -> NDArray[np.int64]:
@@ -123,7 +132,9 @@ def train_subtype(
     progress: StageProgress = lambda *_: None,
 ) -> Trained:
     """``folds`` is a number, or published lists that say which images are for testing."""
-    cases, notes = check_cases(cases, partial(progress, "Checking the images"))
+    cases, notes = check_cases(
+        without_test_patients(cases), partial(progress, "Checking the images")
+    )
     try:
         _name_classes(cases)
     except HistonucleiError as error:
@@ -176,13 +187,17 @@ def train_subtype(
         "fare much worse"
     )
     report = Report(outcomes, classes, groups, how)
+    notes += [
+        f"Answers of '{one}' were only {rate:.0%} right in the test below, so it is never named."
+        for one, rate in report.unreliable().items()
+    ]
 
     weights = course.fit(np.ones(len(cases), bool), partial(fitting, len(splits)))
     kinds = [len(set(labels[patients == patient])) for patient in set(patients)]
     settings = SubtypeSettings(
         **geometry.model_dump(),
         options=learner.options,
-        calibration=calibrate_on(sheet),
+        calibration=calibrate_on(sheet).never_naming(report.unreliable()),
         commonness=commonness,
         composition=bool(np.median(kinds) > 1),
     )
@@ -197,7 +212,11 @@ def train_subtype(
         training_data=_describe_data(cases),
         accuracy=report.for_card(),
     )
-    return Trained(SubtypeModel(card, weights | {"seen": seen_marks(cases)}), report, notes)
+    weights["seen"] = seen_marks(cases)
+    if by_patient:
+        names = sorted({case.patient for case in cases})
+        weights["patients"] = np.sort(patient_marks(names, len(names)))
+    return Trained(SubtypeModel(card, weights), report, notes)
 
 
 def _describe(method: str, settings: SubtypeSettings) -> str:
