@@ -29,11 +29,13 @@ HERE = Path(__file__).parent
 COUNTS = {"benign": (24_300, 8_700), "malignant": (12_800, 12_200)}
 FOLDS, RATIOS, NOISY_PATCHES = 10, (0.1, 0.2, 0.3, 0.4, 0.5), 300
 SDAE, MLP = "SDAE, 2 layers", "MLP, no pre-training"
+#: L-BFGS is slow, so it gets two folds, and Adam's figure on those two stands beside it.
+LBFGS, ADAM = "L-BFGS, two folds", "Adam, two folds"
 NETWORKS = {
     "SDAE, 1 layer": {"sizes": (400,)},
     SDAE: {},
     "SDAE, 3 layers": {"sizes": (400, 200, 100)},
-    "SDAE, 2 layers, L-BFGS": {"optimiser": "lbfgs"},
+    LBFGS: {"optimiser": "lbfgs"},
     MLP: {"pretraining_steps": 0},
 }
 #: Each with the most patches that it is given.
@@ -113,6 +115,8 @@ def run(folder, diagnosis):
     trials += [(method, "A tenth") for method, figures in PAPER.items() if figures[2]]
     for fold in range(FOLDS):
         for method, amount in trials:
+            if method == LBFGS and fold >= 2:
+                continue
             sets = plain if method == PLAIN else standard
             training = [one for one, own in zip(sets, fold_of, strict=True) if own != fold]
             inputs, labels = joined(
@@ -129,6 +133,8 @@ def run(folder, diagnosis):
             predict = fit(method, training, rng)
             seconds = time.perf_counter() - start
             rows.append((method, amount, 0, 100 * np.mean(predict(inputs) == labels), seconds))
+            if (method, amount) == (SDAE, "All labels") and fold < 2:
+                rows.append((ADAM, *rows[-1][1:]))
             if amount == "All labels" and PAPER.get(method, [0] * 3)[2]:
                 few = np.random.default_rng(fold).permutation(len(labels))[:NOISY_PATCHES]
                 for kind, ratio, noisy in corrupted(inputs[few], np.random.default_rng(fold)):

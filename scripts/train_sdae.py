@@ -1,6 +1,6 @@
 """Train the bundled ``sdae``: python scripts/train_sdae.py NUCLEI_FOLDER OUTPUT_FILE
 
-It learns from the four training sets that have outlines, in about three minutes on one core.
+It learns from the four training sets that have outlines, in about ten minutes on one core.
 """
 
 import sys
@@ -28,7 +28,9 @@ def main():
         mpp=mpp,
         standardised=True,
         pretraining_steps=1500,
-        tuning_steps=15_000,
+        tuning_steps=40_000,
+        tuning_decay=0,
+        batch=256,
         progress=report,
     )
     model = model.with_card(

@@ -129,6 +129,20 @@ def test_finished_slides_are_kept_until_the_slide_model_setting_or_output_change
         assert redone("--model", mine)
 
 
+def test_many_snapshots_keep_their_order_and_their_own_results(command, rgb, tmp_path):
+    (tmp_path / "in").mkdir()
+    files = [tmp_path / f"in/{number}.png" for number in range(10)]
+    for number, file in enumerate(files):
+        Image.fromarray(rgb[250:450, 300 : 400 + 30 * number]).save(file)
+    files[4].write_text("nothing")
+    command("detect", tmp_path / "in", "-o", tmp_path / "out", "--mpp", 0.5, status=1)
+    summary = pd.read_csv(tmp_path / "out/summary.csv")
+    assert summary.file.tolist() == list(map(str, files))
+    assert summary.status[4] == "failed"
+    expected = [len(detect_nuclei(file, mpp=0.5)) for file in files if file != files[4]]
+    assert summary.nuclei.dropna().tolist() == expected
+
+
 def test_another_runs_files_are_set_aside(command, slide_file, tmp_path):
     out = tmp_path / "out"
     command("detect", slide_file, "-o", out)

@@ -27,7 +27,7 @@ class Picture:
     def __init__(self, slide: Slide, tissue: TissueMask) -> None:
         overview = slide.overview
         #: Level-0 pixels for each of the picture's.
-        self._step = max(slide.width, slide.height) / _SIDE
+        self._step = max(1, max(slide.width, slide.height) / _SIDE)
         self._size = tuple(max(1, round(side / self._step)) for side in (slide.width, slide.height))
         self._mpp = slide.mpp
         self.plain = self._shrink(overview.rgb)
@@ -59,7 +59,7 @@ class Picture:
 
     def _tint(self, colours: NDArray[np.uint8], where: NDArray[np.bool_]) -> None:
         blend = cv2.addWeighted(self.plain, 0.3, colours, 0.7, 0)
-        np.copyto(self.painted, blend, where=where[..., None])
+        cv2.copyTo(blend, where.view(np.uint8), self.painted)
 
     def paint_classes(
         self,
@@ -69,7 +69,9 @@ class Picture:
         origin: Sequence[float] = (0, 0),
     ) -> None:
         colours, shown = map_colours(classes), self._sample(labels, step, origin)
-        self._tint(np.array([[0, 0, 0], *map(as_rgb, colours)], np.uint8)[shown], shown > 0)
+        self._tint(
+            np.array([[0, 0, 0], *map(as_rgb, colours)], np.uint8).take(shown, axis=0), shown > 0
+        )
         self.legend |= dict(zip(classes, colours, strict=True))
 
     def paint_density(self, xy: NDArray[np.float64]) -> None:
@@ -89,7 +91,7 @@ class Picture:
             np.array([*map(as_rgb, _DENSITY_COLOURS)]),
         )
         table = np.column_stack([np.interp(stops, _DENSITY_STOPS, part) for part in ramp.T])
-        self._tint(table.astype(np.uint8)[levels], self._tissue & (per_mm2 > 10))
+        self._tint(table.astype(np.uint8).take(levels, axis=0), self._tissue & (per_mm2 > 10))
         names = ["few nuclei", *(f"{stop:,} per mm²" for stop in _DENSITY_STOPS[1:])]
         self.legend |= dict(zip(names, _DENSITY_COLOURS, strict=True))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from PIL import Image
 from .. import __version__
 from ..atomic import atomic_path
 from ..errors import HistonucleiError, explain
+from ..inference.engine import default_workers
 from ..models.subtype.calibration import UNDETERMINED
 from ..slides.formats import find_slides, revision_of
 from ..slides.slide import open_slide
@@ -20,6 +22,7 @@ from .analysis import Analysis, Context, Record, Row, Target, readable, stamp
 from .output_folder import OutputFolder
 
 _SUMMARY_SECONDS = 5
+_MANY, _SNAPSHOT_BYTES = 8, 1_000_000
 
 
 class CohortResult(NamedTuple):
@@ -87,6 +90,11 @@ def _conditions(analysis: Analysis, path: Path, mpp: float | None) -> tuple[dict
         return settings, ""
 
 
+def _is_snapshot(path: Path) -> bool:
+    is_picture = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+    return is_picture and path.is_file() and path.stat().st_size < _SNAPSHOT_BYTES
+
+
 def _blank(_: str) -> None:
     return None
 
@@ -138,7 +146,15 @@ def run_cohort(
             waiting[target.key] = _without_result(analysis, path, "not finished", cause)
     folder.summarise(waiting, page=True)
     summarised = time.monotonic()
+    pool = ThreadPoolExecutor(engine["workers"] or default_workers())
     try:
+        # A snapshot is a tile or two and cannot keep the workers busy, so each takes its own.
+        alone = Context(lambda *_: None, lambda _: None, {**engine, "workers": 1})
+        started = {
+            path: pool.submit(_analyse, analysis, path, mpp, target, alone)
+            for path, target in zip(paths, targets, strict=True)
+            if len(paths) >= _MANY and not engine["scheduler"] and _is_snapshot(path)
+        }
         for number, (path, target) in enumerate(zip(paths, targets, strict=True)):
             name = readable(path.name)
 
@@ -147,13 +163,9 @@ def run_cohort(
 
             step(0, 1)
             try:
-                record = _analyse(
-                    analysis,
-                    path,
-                    mpp,
-                    target,
-                    Context(step, lambda text: say(readable(text)), engine),
-                )
+                context = Context(step, lambda text: say(readable(text)), engine)
+                own = started.get(path)
+                record = own.result() if own else _analyse(analysis, path, mpp, target, context)
             except Exception as error:
                 cause = readable(explain(error))
                 complain(cause if name in cause else f"{name}: {cause}")
@@ -169,5 +181,6 @@ def run_cohort(
                 folder.summarise(entries, page=False)
                 summarised = time.monotonic()
     finally:
+        pool.shutdown(cancel_futures=True)
         report = folder.summarise(entries, page=True) if entries else None
     return CohortResult(failures, report)

@@ -49,7 +49,7 @@ class Plan:
     tuning_steps: int = 2000
     tuning_decay: float = 1e-5
     dropout: float = 0.0
-    batch: int = 256
+    batch: int = 128
     rate: float = 0.003
 
 
