@@ -24,7 +24,7 @@ from napari_histonuclei.training.subtype.cases import read_cases
     [
         # The target is 0.895, which is not reached; this guards the figure that is.
         ("cnn", "monuseg_test", "f1", 0.885),
-        ("sdae", "monuseg_test", "balanced_accuracy", 0.92),  # the target is 0.93
+        ("sdae", "monuseg_test", "balanced_accuracy", 0.93),
         ("log", "monuseg_test", "f1", 0.82),
         ("log", "tnbc", "f1", 0.775),
         ("cnn-breast", "brca_m2c", "mean_class_f1", 0.6),
