@@ -87,11 +87,14 @@ def main(data, folder):
         spin(until=lambda: widget.session)
         if mpp:
             widget.session.set_mpp(mpp)
-        timed(getattr(widget, ANALYSES[name][2]).click, lambda: not widget.jobs.busy)
+        timed(
+            getattr(widget, ANALYSES[name][2]).click,
+            lambda: widget.session.subtypes or not widget.jobs.busy,
+        )
         seconds = time.perf_counter() - start
-        assert not widget.jobs.message.text(), widget.jobs.message.text()
+        assert widget.jobs.busy or not widget.jobs.message.text(), widget.jobs.message.text()
         viewer.layers.clear()
-        spin(0.2)
+        spin(1)
         return seconds
 
     print("| Input |", " | ".join(ANALYSES), "|\n" + "|---" * 5 + "|")

@@ -26,6 +26,7 @@ from .tiles import TILE_SIZE, Tile, plan_tiles
 
 #: By default a run scores about this many patches, a second's work, until they cease to overlap.
 _PATCHES_WANTED = 150_000
+_MOST_AT_EVERY_PIXEL = 20_000
 #: napari shows no larger a layer at full resolution.
 _LONGEST_MAP = 16_384
 _MOST_DEFAULT_BYTES = 150_000_000
@@ -81,6 +82,7 @@ class PatchJob(SlideJob[Tile, PatchTile]):
         _, _, width, height = cells_spanning(self.region, self.scale)
         planes = 1 + len(self.model.card.classes)
         least = max(
+            1 + (area > _MOST_AT_EVERY_PIXEL),
             min(PATCH, math.sqrt(area / _PATCHES_WANTED)),
             max(width, height) / (_LONGEST_MAP - 1),
             math.sqrt(planes * width * height / _MOST_DEFAULT_BYTES),

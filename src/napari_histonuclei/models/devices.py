@@ -5,14 +5,31 @@ from __future__ import annotations
 import ctypes
 import platform
 import sys
-import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from ..errors import HistonucleiError
 
-#: Held while PyTorch works on a batch of tiles. It spreads that over every core, so other
-#: threads would only compete with it, and they read the slide meanwhile.
-all_threads = threading.RLock()
+
+@cache
+def _usual_threads() -> int:
+    import torch
+
+    return torch.get_num_threads()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For PyTorch within a tile's task. A core for each task is twice as quick as sharing all."""
+    import torch
+
+    usual = _usual_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 @cache

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..devices import all_threads
+from ..devices import one_thread
 from ..model_file import Weights
 from .cdbn_layers import WIDTHS, fit_layer, fit_whitening, pooled, whiten
 from .method import Arrays, Lesson, MethodOptions, Scored
@@ -132,7 +132,7 @@ class Cdbn:
             for name, array in weights.items()
             if not name.startswith("svm")
         }
-        with all_threads:
+        with one_thread():
             histograms = self._histograms(net, prepared, lambda _: None)
         return Scored(svm_scores(weights, histograms, self.options.kernel), np.sqrt(histograms))
 
