@@ -112,7 +112,7 @@ def test_the_chosen_workspace_is_remembered(tmp_path, monkeypatch):
 
 def test_a_new_model_never_takes_a_used_or_unsafe_name():
     workspace = Workspace.current()
-    workspace.new_model_file("mine", []).touch()
-    assert workspace.new_model_file("Mine", []).stem == "Mine 2"
-    assert workspace.new_model_file("cnn", ["cnn"]).stem == "cnn 2"
-    assert workspace.new_model_file("../up", []).parent == workspace.path / "models"
+    workspace.new_model_file("mine", Task.DETECT).touch()
+    assert workspace.new_model_file("Mine", Task.DETECT).stem == "Mine 2"
+    assert workspace.new_model_file("cnn", Task.DETECT).stem == "cnn 2"
+    assert workspace.new_model_file("../up", Task.DETECT).parent == workspace.path / "models/detect"

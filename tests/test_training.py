@@ -170,7 +170,7 @@ def test_bootstrapping_samples_the_mistakes_more():
     unmarked = load_example(
         replace(image, xy=image.xy[1:], classes=image.classes[1:], status=image.status[1:]), 0.5, ()
     )
-    mistakes = find_mistakes(load_model("cnn"), [unmarked], np.random.default_rng(0))
+    mistakes = find_mistakes(load_model("cnn"), [unmarked], np.random.default_rng(0), 10**6)
     assert np.linalg.norm(mistakes[:, 1:] - image.xy[0], axis=1).min() < 4
     assert len(mistakes) < 6
 

@@ -21,6 +21,7 @@ from napari_histonuclei.models.card import Task
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 from napari_histonuclei.training import retraining
 from napari_histonuclei.training.metrics import score_points
+from napari_histonuclei.training.recipes import RECIPES
 from napari_histonuclei.viewer import nuclei_view
 from napari_histonuclei.viewer.launch import PLUGIN
 from napari_histonuclei.viewer.scope import CURRENT_VIEW, DRAWN_SHAPES
@@ -309,7 +310,7 @@ def test_import_counts_training_folder_and_workspace(user, slide_file, tmp_path,
 
 
 def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path, monkeypatch):
-    monkeypatch.setattr(retraining, "STEPS", 20)
+    monkeypatch.setitem(RECIPES, "heatmap", RECIPES["heatmap"]._replace(retraining_steps=20))
     monkeypatch.setattr(retraining, "_FEWEST_TO_TELL", 10)
     path = tmp_path / "loop.ome.tif"
     write_pyramid(path, synthetic_tissue(1024, 768, glass=False)[0], mpp=0.5)

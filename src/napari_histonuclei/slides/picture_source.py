@@ -53,6 +53,7 @@ class PictureSource(Source):
             if self._loaded is None:
                 with _open(self._path) as image:
                     rows = image.height
+                    image.load_prepare()  # Pillow keeps a partial image only if it did not make it
                     try:
                         image.load()
                     except OSError:
