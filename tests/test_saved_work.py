@@ -11,6 +11,7 @@ from napari_histonuclei import HistonucleiError, open_slide
 from napari_histonuclei.annotations import edits
 from napari_histonuclei.annotations.work import SlideWork
 from napari_histonuclei.annotations.workspace import Workspace
+from napari_histonuclei.models.card import Task
 
 EDIT_FOR_EVER = """
 import sys
