@@ -40,11 +40,15 @@ def training_images(folder):
     return images
 
 
-def credited(card):
-    return tuple(
+def publish(model, description, output):
+    """Save a model with its data credited, and show its card."""
+    credited = tuple(
         data.model_copy(update=dict(zip(("credit", "licence"), CREDITS[data.name], strict=True)))
-        for data in card.training_data
+        for data in model.card.training_data
     )
+    model = model.with_card(description=description, training_data=credited, licence=LICENCE)
+    model.save(output)
+    print(model.card.describe())
 
 
 def report(step, steps, loss):
@@ -71,13 +75,8 @@ def main():
     training, held_out = hold_out_patients(images, 0.1)
     examples = [load_example(image, MODEL_MPP, ()) for image in training]
     detector = distil(detector, train_teacher(examples, report), examples)
-    detector = calibrate(detector, held_out).with_card(
-        description="A small convolutional network that finds nuclei in H&E from any organ.",
-        training_data=credited(detector.card),
-        licence=LICENCE,
-    )
-    detector.save(output)
-    print(detector.card.describe())
+    description = "A small convolutional network that finds nuclei in H&E from any organ."
+    publish(calibrate(detector, held_out), description, output)
 
 
 if __name__ == "__main__":

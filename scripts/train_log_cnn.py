@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from teacher import half_precision
-from train_cnn import LICENCE, credited, report, training_images
+from train_cnn import publish, report, training_images
 
 from napari_histonuclei.training.detector import train_detector
 
@@ -23,14 +23,11 @@ def main():
             checkpoint=output,
             progress=report,
         )
-    detector = detector.with_card(
-        description="The network of Khoshdeli, Cong and Parvin, on the Laplacian of Gaussian of "
-        "hematoxylin. It is far slower than cnn.",
-        training_data=credited(detector.card),
-        licence=LICENCE,
+    description = (
+        "The network of Khoshdeli, Cong and Parvin, on the Laplacian of Gaussian of hematoxylin. "
+        "It is far slower than cnn."
     )
-    detector.save(output)
-    print(detector.card.describe())
+    publish(detector, description, output)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ It learns from the four training sets that have outlines, in about ten minutes o
 import sys
 from pathlib import Path
 
-from train_cnn import LICENCE, credited, report
+from train_cnn import publish, report
 
 from napari_histonuclei.training.datasets import read_dataset
 from napari_histonuclei.training.patch_sets import NUCLEUS_CLASSES, nucleus_patches
@@ -33,14 +33,11 @@ def main():
         batch=256,
         progress=report,
     )
-    model = model.with_card(
-        description="A stacked denoising autoencoder that tells nuclei from other tissue in H&E, "
-        f"in patches {NUCLEUS_PATCH_UM:g} µm wide.",
-        training_data=credited(model.card),
-        licence=LICENCE,
+    description = (
+        "A stacked denoising autoencoder that tells nuclei from other tissue in H&E, "
+        f"in patches {NUCLEUS_PATCH_UM:g} µm wide."
     )
-    model.save(output)
-    print(model.card.describe())
+    publish(model, description, output)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,7 +29,7 @@ from ..slides.slide import Slide
 from ..slides.tissue import DEFAULT_SENSITIVITY, TissueMask, find_tissue
 from ..stains.deconvolution import normalise
 from ..stains.vectors import Stains
-from .analysis import Context, Outcome, Row, Target
+from .analysis import PARTLY_UNREAD, Context, Outcome, Row, Target
 from .pictures import Picture
 
 
@@ -38,7 +39,7 @@ class _Common:
     tissue_sensitivity: float = DEFAULT_SENSITIVITY
     keep_ink: bool = False
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         values = {one.name: getattr(self, one.name) for one in fields(self)}
         if model := values.get("model"):
@@ -58,7 +59,7 @@ class _Common:
 
 def _status(tissue: float, unread: float) -> Row:
     if unread:
-        return {"status": "partly unread", "error": "Part of the file is damaged or out of reach."}
+        return {"status": PARTLY_UNREAD, "error": "Part of the file is damaged or out of reach."}
     return {"status": "ok" if tissue else NO_TISSUE}
 
 

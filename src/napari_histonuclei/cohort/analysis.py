@@ -20,6 +20,7 @@ from ..slides.slide import Slide
 
 RECORD_FORMAT = "napari-histonuclei result"
 RECORD_VERSION = 1
+PARTLY_UNREAD = "partly unread"
 _MAX_RECORD_BYTES = 20_000_000
 _OUTPUT_OPTIONS = ("format", "geojson", "probabilities", "image")
 
@@ -107,6 +108,10 @@ class Record(BaseModel):
     message: str
     legend: dict[str, str]
 
+    @property
+    def wholly_read(self) -> bool:
+        return all(row.get("status") != PARTLY_UNREAD for row in self.rows)
+
     def _intact(self, target: Target) -> dict[str, tuple[int, int]]:
         files = {name: target.folder / Path(name).name for name in self.files}
         return {
@@ -118,7 +123,7 @@ class Record(BaseModel):
         return (
             (self.version, self.revision, self.settings) == (__version__, revision, settings)
             and self._intact(target) == self.files
-            and all(row.get("status") != "partly unread" for row in self.rows)
+            and self.wholly_read
         )
 
     def succeed(self, earlier: Record, target: Target) -> None:
@@ -127,10 +132,9 @@ class Record(BaseModel):
             (one.version, one.revision, {**one.settings, **dict.fromkeys(_OUTPUT_OPTIONS)})
             for one in (earlier, self)
         )
-        complete = all(row.get("status") != "partly unread" for row in earlier.rows)
         for name, own in earlier._intact(target).items():
             if name not in self.files and name.startswith(f"{target.key}."):
-                if then == now and complete:
+                if then == now and earlier.wholly_read:
                     self.files[name] = own
                 else:
                     ending = Path(name).name.removeprefix(target.key)

@@ -73,7 +73,7 @@ def read_result(path: Path) -> BatchResult:
     )
     run = Detections(card, record.mpp, TILE_SIZE)
     # The area that was searched follows from the settings, unless part of it was unread.
-    if row.get("status") != "partly unread":
+    if record.wholly_read:
         for tile in plan_tiles(tissue, region, run.scale, TILE_SIZE):
             wanted = wanted_samples(tile, run.scale, tissue, region)
             run.put(TileResult(tile, Candidates.join([]), np.stack([wanted, wanted & False])))

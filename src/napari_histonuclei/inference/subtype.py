@@ -17,10 +17,11 @@ from ..models.catalogue import ModelLike, load_subtype_model
 from ..models.devices import choose_device
 from ..slides.slide import Slide, open_slide
 from ..slides.tissue import TissueMask
+from .grid import Bounds
 from .job import Progress, SlideJob
 from .regions import RegionLike, resolve_region
 from .subtype_results import NO_TISSUE, State, SubtypeBatch, SubtypeResults
-from .subtype_tiles import BATCH, Bounds, plan_cells, read_tile, tile_scale
+from .subtype_tiles import BATCH, plan_cells, read_tile, tile_scale
 
 WHOLE = "whole image"
 #: An even sample of this many tiles gives a class's share to within about three in a hundred.

@@ -13,6 +13,7 @@ from ..models.subtype.model import FIELD_TILES, Geometry
 from ..slides.slide import Slide
 from ..slides.source import UNREADABLE
 from ..slides.tissue import TissueMask
+from .grid import Bounds
 from .regions import covers
 
 #: A tile is wanted if this much of it is tissue, or failing any such, if it has the most there is.
@@ -20,8 +21,6 @@ _MOSTLY, _LEAST = 0.5, 0.15
 _SAMPLES = 4
 #: Tiles that go through a network at once.
 BATCH = 16
-
-Bounds = tuple[float, float, float, float]
 
 
 def tile_scale(slide: Slide, geometry: Geometry, usual_mpp: float) -> float:
