@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from timing import command
 
 from napari_histonuclei import classify_patches, open_slide, predict_subtype
-from napari_histonuclei.annotations.strokes import Strokes
-from napari_histonuclei.training.patches import TISSUE_PATCH_UM, train_on_strokes
+from napari_histonuclei.study.strokes import Strokes
+from napari_histonuclei.training.patches.train import TISSUE_PATCH_UM, train_on_strokes
 from napari_histonuclei.training.subtype.cases import read_cases
 
 

@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 import torch
 
-from napari_histonuclei.models.fitting import _loss
-from napari_histonuclei.training import detector
+from napari_histonuclei.models.detection.fitting import _loss
 from napari_histonuclei.training.datasets import hold_out_patients
-from napari_histonuclei.training.evaluation import choose_threshold, predict, score
+from napari_histonuclei.training.detection import train as detector
+from napari_histonuclei.training.detection.evaluation import choose_threshold, predict, score
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 from teacher import half_precision

@@ -14,17 +14,17 @@ import cv2
 import numpy as np
 import torch
 
-from napari_histonuclei.models.architecture import FLARE, heat_map_layers
-from napari_histonuclei.models.fitting import fit_steps
-from napari_histonuclei.models.network import HeatMapNetwork
-from napari_histonuclei.models.peaks import find_peaks
+from napari_histonuclei.models.detection.architecture import FLARE, heat_map_layers
+from napari_histonuclei.models.detection.fitting import fit_steps
+from napari_histonuclei.models.detection.network import HeatMapNetwork
+from napari_histonuclei.models.detection.peaks import find_peaks
 from napari_histonuclei.stains.density import optical_density
 from napari_histonuclei.stains.vectors import H_AND_E
-from napari_histonuclei.training import detector as recipe
-from napari_histonuclei.training.crops import CropSampler, load_example
 from napari_histonuclei.training.datasets import hold_out_patients
-from napari_histonuclei.training.metrics import DetectionScore, score_points
-from napari_histonuclei.training.recipes import RECIPES
+from napari_histonuclei.training.detection import train as recipe
+from napari_histonuclei.training.detection.crops import CropSampler, load_example
+from napari_histonuclei.training.detection.metrics import DetectionScore, score_points
+from napari_histonuclei.training.detection.recipes import RECIPES
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 from train_cnn import training_images

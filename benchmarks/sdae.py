@@ -19,10 +19,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from napari_histonuclei.models.dense import dense_logits
-from napari_histonuclei.models.sdae import as_inputs
+from napari_histonuclei.models.patches.sdae import as_inputs
 from napari_histonuclei.training.datasets import read_dataset
-from napari_histonuclei.training.patch_sets import NUCLEUS_CLASSES, UNLABELLED, nucleus_patches
-from napari_histonuclei.training.patches import train_patches
+from napari_histonuclei.training.patches.sets import NUCLEUS_CLASSES, UNLABELLED, nucleus_patches
+from napari_histonuclei.training.patches.train import train_patches
 
 HERE = Path(__file__).parent
 #: The paper's numbers of other and of nucleus patches.

@@ -18,19 +18,19 @@ import torch
 from matplotlib.figure import Figure
 
 from napari_histonuclei import load_model, open_slide
-from napari_histonuclei.annotations import edits
-from napari_histonuclei.annotations.marks import positions
-from napari_histonuclei.annotations.work import SlideWork
-from napari_histonuclei.annotations.workspace import Workspace
-from napari_histonuclei.inference.detection import DetectionJob
+from napari_histonuclei.analyses.detection.job import DetectionJob
+from napari_histonuclei.core.geometry import covers
 from napari_histonuclei.inference.engine import run_tiles
-from napari_histonuclei.inference.regions import covers
+from napari_histonuclei.study import edits
+from napari_histonuclei.study.document import SlideWork
+from napari_histonuclei.study.folder import Workspace
+from napari_histonuclei.study.marks import positions
 from napari_histonuclei.training.datasets import read_dataset
-from napari_histonuclei.training.evaluation import predict, score
-from napari_histonuclei.training.fields import field_at, labelled_fields
-from napari_histonuclei.training.metrics import MATCH_RADIUS_UM, match_points
-from napari_histonuclei.training.next_field import next_field
-from napari_histonuclei.training.retraining import fine_tune
+from napari_histonuclei.training.detection.evaluation import predict, score
+from napari_histonuclei.training.detection.fields import field_at, labelled_fields
+from napari_histonuclei.training.detection.metrics import MATCH_RADIUS_UM, match_points
+from napari_histonuclei.training.detection.next_field import next_field
+from napari_histonuclei.training.detection.retraining import fine_tune
 
 IMAGES, SIDE, ROUNDS, SEEDS = 5, 1024, 5, 3
 ARMS = {

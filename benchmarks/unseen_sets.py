@@ -13,8 +13,8 @@ import pandas as pd
 import torch
 
 from napari_histonuclei.training.datasets import hold_out_patients
-from napari_histonuclei.training.detector import train_detector
-from napari_histonuclei.training.evaluation import predict, score
+from napari_histonuclei.training.detection.evaluation import predict, score
+from napari_histonuclei.training.detection.train import train_detector
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 from train_cnn import SETS, training_images

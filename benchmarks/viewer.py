@@ -15,13 +15,14 @@ import numpy as np
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
-from napari_histonuclei.annotations import edits
-from napari_histonuclei.inference.lazy import LazyLevel
-from napari_histonuclei.inference.regions import pixel_box
-from napari_histonuclei.inference.results import TileResult
-from napari_histonuclei.models.detector import Candidates
-from napari_histonuclei.viewer import correct_widget, jobs, nuclei_view, scope
+from napari_histonuclei.analyses.detection.result import TileResult
+from napari_histonuclei.core.geometry import pixel_box
+from napari_histonuclei.models.detection.detector import Candidates
+from napari_histonuclei.slides.pyramid import LazyLevel
+from napari_histonuclei.study import edits
 from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
+from napari_histonuclei.viewer.layers import nuclei_view
+from napari_histonuclei.viewer.widgets import correct_widget, jobs, scope
 
 HELD = defaultdict(list)
 

@@ -9,11 +9,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from napari_histonuclei.models.architecture import FLARE
+from napari_histonuclei.models.detection.architecture import FLARE
 from napari_histonuclei.models.optimisers import pace
 from napari_histonuclei.stains.density import optical_density
-from napari_histonuclei.training.crops import CropSampler
-from napari_histonuclei.training.detector import AUGMENTATION, MODEL_MPP
+from napari_histonuclei.training.detection.crops import CropSampler
+from napari_histonuclei.training.detection.train import AUGMENTATION, MODEL_MPP
 
 STEPS, BATCH, RATE, RIM = 7000, 10, 0.002, 16
 

@@ -10,16 +10,21 @@ from pathlib import Path
 
 from teacher import half_precision, taught, train_teacher
 
-from napari_histonuclei.models.fitting import fit_steps
-from napari_histonuclei.models.heat_map import HeatMapDetector
-from napari_histonuclei.training.crops import load_example
+from napari_histonuclei.models.detection.fitting import fit_steps
+from napari_histonuclei.models.detection.heat_map import HeatMapDetector
 from napari_histonuclei.training.datasets import (
     hold_out_patients,
     read_dataset,
     without_test_patients,
 )
-from napari_histonuclei.training.detector import AUGMENTATION, MODEL_MPP, calibrate, train_detector
-from napari_histonuclei.training.recipes import inherited_network, sampler_for
+from napari_histonuclei.training.detection.crops import load_example
+from napari_histonuclei.training.detection.recipes import inherited_network, sampler_for
+from napari_histonuclei.training.detection.train import (
+    AUGMENTATION,
+    MODEL_MPP,
+    calibrate,
+    train_detector,
+)
 
 SETS = {
     "nuinsseg": ("Mahbod et al., 2024", "CC BY 4.0"),

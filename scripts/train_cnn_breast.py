@@ -11,8 +11,8 @@ from train_cnn import LICENCE, report, training_images
 
 from napari_histonuclei import load_model
 from napari_histonuclei.training.datasets import hold_out_patients
-from napari_histonuclei.training.detector import calibrate
-from napari_histonuclei.training.retraining import fine_tune
+from napari_histonuclei.training.detection.retraining import fine_tune
+from napari_histonuclei.training.detection.train import calibrate
 
 
 def main():

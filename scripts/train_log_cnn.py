@@ -9,7 +9,7 @@ from pathlib import Path
 from teacher import half_precision
 from train_cnn import publish, report, training_images
 
-from napari_histonuclei.training.detector import train_detector
+from napari_histonuclei.training.detection.train import train_detector
 
 
 def main():

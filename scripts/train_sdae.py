@@ -9,8 +9,8 @@ from pathlib import Path
 from train_cnn import publish, report
 
 from napari_histonuclei.training.datasets import read_dataset
-from napari_histonuclei.training.patch_sets import NUCLEUS_CLASSES, nucleus_patches
-from napari_histonuclei.training.patches import NUCLEUS_PATCH_UM, patch_mpp, train_patches
+from napari_histonuclei.training.patches.sets import NUCLEUS_CLASSES, nucleus_patches
+from napari_histonuclei.training.patches.train import NUCLEUS_PATCH_UM, patch_mpp, train_patches
 
 PATCHES = {"nuinsseg": 400_000, "tnbc": 200_000, "consep": 400_000, "ucsb_breast": 150_000}
 

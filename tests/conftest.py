@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,14 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from napari_histonuclei import HistonucleiError, load_model
-from napari_histonuclei.annotations.work import SlideWork
-from napari_histonuclei.annotations.workspace import Workspace
+from napari_histonuclei.analyses.detection.job import DetectionJob
 from napari_histonuclei.cli.main import app
-from napari_histonuclei.inference.detection import DetectionJob
 from napari_histonuclei.inference.engine import run_tiles
 from napari_histonuclei.models.devices import keep_out_triton
 from napari_histonuclei.slides.slide import open_slide
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
+from napari_histonuclei.study.document import SlideWork
+from napari_histonuclei.study.folder import Workspace
 
 settings.register_profile(
     "seeded",
@@ -35,7 +36,7 @@ def private_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("HISTONUCLEI_WORKSPACE", str(tmp_path / "workspace"))
     monkeypatch.setenv("HISTONUCLEI_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(
-        "napari_histonuclei.annotations.workspace._choice_file", lambda: tmp_path / "choice.txt"
+        "napari_histonuclei.study.folder._choice_file", lambda: tmp_path / "choice.txt"
     )
 
 
@@ -51,6 +52,12 @@ def real_data():
     if "HISTONUCLEI_TEST_DATA" not in os.environ:
         pytest.skip("HISTONUCLEI_TEST_DATA names no folder of real data")
     return Path(os.environ["HISTONUCLEI_TEST_DATA"])
+
+
+@pytest.fixture
+def version_1(tmp_path):
+    """A copy of the files that the release wrote."""
+    return shutil.copytree(Path(__file__).parent / "version_1", tmp_path / "version_1")
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from napari_histonuclei import (
     read_annotations,
     separate_stains,
 )
-from napari_histonuclei.training.metrics import score_points
+from napari_histonuclei.training.detection.metrics import score_points
 from napari_histonuclei.training.subtype.breakhis import read_official_folds
 from napari_histonuclei.training.subtype.cases import read_cases
 

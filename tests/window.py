@@ -6,9 +6,9 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_histonuclei.viewer.controls import Folded
-from napari_histonuclei.viewer.jobs import JobPanel
 from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
+from napari_histonuclei.viewer.widgets.controls import Folded
+from napari_histonuclei.viewer.widgets.jobs import JobPanel
 
 LEFT, CTRL = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier
 PLAIN = Qt.KeyboardModifier.NoModifier

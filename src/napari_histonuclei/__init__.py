@@ -6,16 +6,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .annotations.export import export_nuclei as export_nuclei
-    from .annotations.importing.reading import read_annotations as read_annotations
-    from .annotations.patch_export import export_patches as export_patches
-    from .errors import HistonucleiError as HistonucleiError
-    from .inference.detection import detect_nuclei as detect_nuclei
-    from .inference.patches import classify_patches as classify_patches
-    from .inference.separation import separate_stains as separate_stains
-    from .inference.subtype import predict_subtype as predict_subtype
-    from .models.catalogue import load_model as load_model
-    from .models.log import LogDetector as LogDetector
+    from .analyses.detection.job import detect_nuclei as detect_nuclei
+    from .analyses.patches.job import classify_patches as classify_patches
+    from .analyses.stains.separation import separate_stains as separate_stains
+    from .analyses.subtype.job import predict_subtype as predict_subtype
+    from .core.errors import HistonucleiError as HistonucleiError
+    from .exchange.importing.reading import read_annotations as read_annotations
+    from .exchange.map_export import export_patches as export_patches
+    from .exchange.nuclei_export import export_nuclei as export_nuclei
+    from .models.detection.log import LogDetector as LogDetector
+    from .models.registry import load_model as load_model
     from .slides.slide import Slide as Slide
     from .slides.slide import open_slide as open_slide
     from .slides.tissue import find_tissue as find_tissue
@@ -24,20 +24,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 _HOMES = {
-    "HistonucleiError": "errors",
-    "LogDetector": "models.log",
+    "HistonucleiError": "core.errors",
+    "LogDetector": "models.detection.log",
     "Slide": "slides.slide",
     "Stains": "stains.vectors",
-    "classify_patches": "inference.patches",
-    "detect_nuclei": "inference.detection",
-    "export_nuclei": "annotations.export",
-    "export_patches": "annotations.patch_export",
+    "classify_patches": "analyses.patches.job",
+    "detect_nuclei": "analyses.detection.job",
+    "export_nuclei": "exchange.nuclei_export",
+    "export_patches": "exchange.map_export",
     "find_tissue": "slides.tissue",
-    "load_model": "models.catalogue",
+    "load_model": "models.registry",
     "open_slide": "slides.slide",
-    "predict_subtype": "inference.subtype",
-    "read_annotations": "annotations.importing.reading",
-    "separate_stains": "inference.separation",
+    "predict_subtype": "analyses.subtype.job",
+    "read_annotations": "exchange.importing.reading",
+    "separate_stains": "analyses.stains.separation",
 }
 __all__ = list(_HOMES)
 

@@ -17,19 +17,19 @@ contributions:
       python_name: napari_histonuclei.viewer.samples:synthetic
     - id: napari-histonuclei.stains
       title: Stains
-      python_name: napari_histonuclei.viewer.stains_widget:StainsWidget
+      python_name: napari_histonuclei.viewer.widgets.stains_widget:StainsWidget
     - id: napari-histonuclei.detect
       title: Detect nuclei
-      python_name: napari_histonuclei.viewer.detect_widget:DetectWidget
+      python_name: napari_histonuclei.viewer.widgets.detect_widget:DetectWidget
     - id: napari-histonuclei.correct
       title: Correct and retrain
-      python_name: napari_histonuclei.viewer.correct_widget:CorrectWidget
+      python_name: napari_histonuclei.viewer.widgets.correct_widget:CorrectWidget
     - id: napari-histonuclei.patches
       title: Classify patches
-      python_name: napari_histonuclei.viewer.patches_widget:PatchesWidget
+      python_name: napari_histonuclei.viewer.widgets.patches_widget:PatchesWidget
     - id: napari-histonuclei.subtype
       title: Predict subtype
-      python_name: napari_histonuclei.viewer.subtype_widget:SubtypeWidget
+      python_name: napari_histonuclei.viewer.widgets.subtype_widget:SubtypeWidget
   readers:
     - command: napari-histonuclei.read
       accepts_directories: true

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ..atomic import require_writable
-from ..errors import HistonucleiError
+from ..core.atomic import require_writable
+from ..core.errors import HistonucleiError
 from . import options
 from .console import complain, progress_bar
 
@@ -70,7 +70,7 @@ def stains(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Separate stains. Writes <name>.stains.json and <name>.stains.ome.tif."""
-    from ..cohort.analyses import StainAnalysis
+    from ..cohort.outputs import StainAnalysis
     from ..stains.vectors import PRESETS, Stains
 
     given = Stains.load(stains_file) if stains_file else PRESETS.get(preset or "")
@@ -102,9 +102,9 @@ def detect(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Detect nuclei. Writes <name>.nuclei.csv and summary.csv."""
-    from ..cohort.analyses import NucleusAnalysis
-    from ..models.catalogue import load_detector
-    from ..models.log import LogDetector
+    from ..cohort.outputs import NucleusAnalysis
+    from ..models.detection.log import LogDetector
+    from ..models.registry import load_detector
     from ..stains.vectors import Stains
 
     detector = load_detector(model)
@@ -149,8 +149,8 @@ def patches(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Classify patches. Writes <name>.patches.ome.tif: 0 is not analysed, then the classes."""
-    from ..cohort.analyses import PatchAnalysis
-    from ..models.catalogue import load_patch_model
+    from ..cohort.outputs import PatchAnalysis
+    from ..models.registry import load_patch_model
 
     analysis = PatchAnalysis(
         model=load_patch_model(model),
@@ -185,9 +185,9 @@ def subtype(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Predict a subtype, for research use. Writes subtypes.csv."""
-    from ..cohort.analyses import SubtypeAnalysis
+    from ..cohort.outputs import SubtypeAnalysis
     from ..cohort.run import expand
-    from ..models.catalogue import load_subtype_model
+    from ..models.registry import load_subtype_model
 
     common = _common(region, tissue_sensitivity, keep_ink, device, scheduler)
     if regions and (region or len(expand(slides, output)) > 1):

@@ -12,7 +12,7 @@ from typing import Any
 
 import typer
 
-from ..errors import HistonucleiError, explain
+from ..core.errors import HistonucleiError, explain
 
 _LOG_SECONDS = 15
 
@@ -45,7 +45,7 @@ class ProgressBar:
         self._started = self._logged = time.monotonic()
 
     def show(self, label: str, done: float, total: float) -> None:
-        from ..inference.waiting import describe_time
+        from ..core.progress import describe_time
 
         now = time.monotonic()
         if total != self._total:  # another stage

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import HistonucleiError
+from ..core.errors import HistonucleiError
 from .options import AsJson, Mpp
 
 
@@ -66,7 +66,7 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the models with their cards."""
-    from ..models.catalogue import bundled_names, load_model
+    from ..models.registry import bundled_names, load_model
 
     cards = [load_model(model).card for model in files or bundled_names()]
     if as_json:

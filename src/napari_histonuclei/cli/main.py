@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import typer
 
-from . import analyse, describe, evaluate, train
+from . import analyse, describe
 from .console import plain_errors
+from .learning import detector, evaluate, patches, subtype
 
 app = typer.Typer(
     help="Stains, nuclei, patches and subtypes in H&E slides. For research use.",
@@ -29,6 +30,6 @@ for command in (
 training = typer.Typer(
     help="Train a model on labelled images.", no_args_is_help=True, rich_markup_mode=None
 )
-for trainer in (train.detector, train.patches, train.subtype):
-    training.command()(plain_errors(trainer))
+for name, task in {"detector": detector, "patches": patches, "subtype": subtype}.items():
+    training.command(name)(plain_errors(task.train))
 app.add_typer(training, name="train")

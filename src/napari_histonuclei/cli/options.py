@@ -35,3 +35,4 @@ KeepInk = Annotated[bool, Option("--keep-ink", help="Do not leave out pen marks.
 ModelFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The new model file.")]
 Seed = Annotated[int, Option(min=0, help="Another seed gives another random start.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Steps = Annotated[int | None, Option(min=1, help="More is slower and usually better.")]

@@ -14,11 +14,11 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
-from ..annotations.export import write_csv
-from ..atomic import atomic_path, require_writable
-from ..errors import HistonucleiError
+from ..core.atomic import atomic_path, require_writable
+from ..core.errors import HistonucleiError
+from ..exchange.nuclei_export import write_csv
 from ..slides.slide import open_slide
-from .analysis import Target, readable
+from .records import Target, readable
 from .report import write_report
 
 _LEDGER = ".histonuclei.json"

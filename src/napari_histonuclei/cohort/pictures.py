@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..annotations.colours import as_rgb, map_colours
+from ..core.classes import as_rgb, map_colours
 from ..slides.slide import Slide
 from ..slides.source import UNREADABLE
 from ..slides.tissue import TissueMask

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from shapely.geometry.base import BaseGeometry
 
-from ..annotations.export import FORMATS
-from ..annotations.importing.reading import read_annotations
-from ..errors import HistonucleiError
-from ..inference.regions import resolve_region
-from ..inference.results import Detections, TileResult, wanted_samples
+from ..analyses.detection.result import Detections, TileResult, wanted_samples
+from ..core.errors import HistonucleiError
+from ..core.geometry import resolve_region
+from ..exchange.importing.reading import read_annotations
+from ..exchange.nuclei_export import FORMATS
 from ..inference.tiles import TILE_SIZE, plan_tiles
 from ..models.card import ModelCard
-from ..models.detector import LOWEST_SCORE, Candidates
+from ..models.detection.detector import LOWEST_SCORE, Candidates
 from ..slides.slide import Slide, open_slide
 from ..slides.tissue import find_tissue
-from .analysis import Record
+from .records import Record
 
 RESULT_ENDINGS = tuple(f".nuclei.{kind}" for kind in FORMATS)
 

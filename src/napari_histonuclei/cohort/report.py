@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from .. import __version__
-from ..atomic import atomic_path
+from ..core.atomic import atomic_path
 
 _TITLES = {"nuclei": "Nuclei", "stains": "Stains", "patches": "Patches", "subtype": "Subtypes"}
 #: The summary's columns that are shown, besides shares and probabilities.

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from .. import __version__
-from ..atomic import atomic_path
-from ..errors import HistonucleiError, explain
+from ..core.atomic import atomic_path
+from ..core.errors import HistonucleiError, explain
 from ..inference.engine import default_workers
 from ..models.subtype.calibration import UNDETERMINED
-from ..slides.formats import find_slides, revision_of
+from ..slides.formats.opening import find_slides, revision_of
 from ..slides.slide import open_slide
-from .analysis import Analysis, Context, Record, Row, Target, readable, stamp
 from .output_folder import OutputFolder
+from .records import Analysis, Context, Record, Row, Target, readable, stamp
 
 _SUMMARY_SECONDS = 5
 _MANY, _SNAPSHOT_BYTES = 8, 1_000_000

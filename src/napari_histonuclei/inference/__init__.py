@@ -1,1 +1,1 @@
-"""Plan tiles, run them through Dask, and collect the results."""
+"""Plan tiles and run any function over them through Dask, with checkpoints."""

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Self
 
 from .. import __version__
-from ..errors import HistonucleiError
+from ..core.errors import HistonucleiError
 
 
 class Checkpoint:

@@ -17,7 +17,7 @@ import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
-from ..errors import HistonucleiError
+from ..core.errors import HistonucleiError
 from .shipping import ship
 
 #: A tile, or whatever else one task works on.

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from ..core.geometry import RegionLike, resolve_region
+from ..core.progress import Progress
 from ..slides.slide import Slide
 from ..slides.source import UNREADABLE
 from ..slides.tissue import TissueMask, find_tissue
 from .checkpoint import Checkpoint
 from .engine import run_tiles
-from .regions import RegionLike, resolve_region
 
 Unit = TypeVar("Unit", bound=tuple[int, ...])
 Result = TypeVar("Result")
-Progress = Callable[[int, int], None]
 #: So few tiles are quicker to redo than to save.
 _FEWEST_SAVED = 5
 

@@ -10,8 +10,8 @@ import shapely
 from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
 
-from ..errors import HistonucleiError
-from ..models.architecture import GRID
+from ..core.errors import HistonucleiError
+from ..models.detection.architecture import GRID
 from ..slides.tissue import TissueMask
 
 TILE_SIZE = 1024

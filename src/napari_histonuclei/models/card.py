@@ -7,7 +7,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
-MAX_CLASSES = 64
+from ..core.classes import MAX_CLASSES
+
 #: For a subtype model whose images did not state their pixel size.
 UNKNOWN_MPP = 0.0
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from ..errors import HistonucleiError
+from ..core.errors import HistonucleiError
 
 
 @cache

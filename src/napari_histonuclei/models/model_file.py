@@ -12,8 +12,8 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from ..atomic import atomic_path
-from ..errors import HistonucleiError, first_problem
+from ..core.atomic import atomic_path
+from ..core.errors import HistonucleiError, first_problem
 from .card import ModelCard
 
 FORMAT = "napari-histonuclei model"

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from ..errors import HistonucleiError, first_problem
+from ..core.errors import HistonucleiError, first_problem
 from .card import ModelCard
 from .model_file import Weights, checksum, write_model
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..errors import HistonucleiError
+from ..core.errors import HistonucleiError
 from .source import PixelSize
 
 SMALLEST_MPP = 0.02

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pooch
 
-from ..cache import cache_folder
-from ..errors import HistonucleiError
+from ..core.cache import cache_folder
+from ..core.errors import HistonucleiError
 from .synthetic import synthetic_tissue, write_pyramid
 
 SKIN_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"

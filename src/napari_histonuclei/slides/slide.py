@@ -15,13 +15,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import HistonucleiError, UnknownPixelSizeError
-from .array_source import ArraySource
+from ..core.errors import HistonucleiError, UnknownPixelSizeError
 from .colour import content_problem
-from .formats import open_source, revision_of
+from .formats.array import ArraySource
+from .formats.opening import open_source, revision_of
+from .formats.scanner import OpenSlideSource
 from .glass import white_point
 from .identity import file_identity, pixel_identity
-from .openslide_source import OpenSlideSource
 from .pixel_size import given_pixel_size
 from .resample import choose_level, read_scaled
 from .source import UNREADABLE, Pixels, PixelSize, Source

@@ -11,6 +11,8 @@ import cachetools
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.warnings import ResultWarning
+
 #: Values in ``Pixels.gaps``; zero is a pixel that was read.
 UNSCANNED, UNREADABLE = 1, 2
 _CACHE_BYTES = 192 << 20
@@ -71,6 +73,8 @@ class Source(ABC):
     bounds_origin: tuple[int, int] = (0, 0)
     #: A unique name for the scan, where the format has one.
     scan_id: str | None = None
+    #: What the reader could not decide about the file.
+    warnings: tuple[ResultWarning, ...] = ()
 
     def __init__(self, format_name: str, levels: Sequence[Level]) -> None:
         self.format_name = format_name

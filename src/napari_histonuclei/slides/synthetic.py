@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from ..atomic import atomic_path
+from ..core.atomic import atomic_path
 
 GLASS = (243, 242, 244)
 _HEMATOXYLIN = np.array([0.62, 0.72, 0.31], np.float32)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.warnings import ResultWarning
 from ..stains.density import density_table
 from .slide import Slide
 
@@ -27,6 +28,7 @@ _INK_UM = 30.0
 class TissueMask:
     mask: NDArray[np.bool_]
     scale: int  # level-0 pixels per mask pixel
+    warnings: tuple[ResultWarning, ...] = ()
 
     def cells(self, position: NDArray[np.float64], axis: int) -> NDArray[np.intp]:
         """Mask rows (axis 0) or columns (axis 1) for level-0 positions."""

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ..atomic import atomic_path
-from ..errors import HistonucleiError, first_problem
+from ..core.atomic import atomic_path
+from ..core.errors import HistonucleiError, first_problem
 
 FORMAT = "napari-histonuclei stains"
 FORMAT_VERSION = 1

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from PIL import Image
 from shapely.geometry.base import BaseGeometry
 
-from ..annotations.export import write_csv
-from ..annotations.tables import read_table
-from ..atomic import require_writable
-from ..errors import HistonucleiError
-from ..slides.formats import SUFFIXES
+from ..core.atomic import require_writable
+from ..core.errors import HistonucleiError
+from ..exchange.nuclei_export import write_csv
+from ..exchange.tables import read_table
+from ..slides.formats.opening import SUFFIXES
 from ..slides.slide import Slide, open_slide
 
 NUCLEUS, NOT_NUCLEUS = "nucleus", "not nucleus"

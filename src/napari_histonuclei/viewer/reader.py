@@ -9,8 +9,8 @@ from typing import Any
 import napari
 import numpy as np
 
-from ..inference.lazy import LazyLevel, PixelMap, lazy_pyramid
-from ..slides.formats import SUFFIXES, is_slide_folder
+from ..slides.formats.opening import SUFFIXES, is_slide_folder
+from ..slides.pyramid import LazyLevel, PixelMap, lazy_pyramid
 from ..slides.slide import Slide, open_slide
 
 SLIDE_KEY = "histonuclei_slide"

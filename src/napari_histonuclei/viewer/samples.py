@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from napari.utils.notifications import show_info
 
-from ..errors import HistonucleiError
+from ..core.errors import HistonucleiError
 from ..slides.samples import skin_slide, synthetic_slide
 from .reader import LayerData, read_slides
 

@@ -13,22 +13,22 @@ from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 from shapely.geometry.base import BaseGeometry
 
-from ..annotations.work import SlideWork
-from ..annotations.workspace import Workspace
+from ..analyses.patches.result import PatchMap
+from ..analyses.subtype.result import SubtypeResults
 from ..cohort.reopen import BatchResult
-from ..errors import HistonucleiError
-from ..inference.patch_map import PatchMap
-from ..inference.subtype_results import SubtypeResults
-from ..models.catalogue import DEFAULT_DETECTOR
+from ..core.errors import HistonucleiError
+from ..models.registry import DEFAULT_DETECTOR
 from ..slides.pixel_size import declared_pixel_size
 from ..slides.slide import Slide, open_slide
 from ..slides.tissue import TissueMask, find_tissue
 from ..stains.vectors import Stains
-from .nuclei_view import NucleiView
-from .overlays import PATCHES, SUBTYPES
-from .placement import drawn_regions, layer_mpp, placed_over, view_shape
+from ..study.document import SlideWork
+from ..study.folder import Workspace
+from .layers.nuclei_view import NucleiView
+from .layers.overlays import PATCHES, SUBTYPES
+from .layers.placement import drawn_regions, layer_mpp, placed_over, view_shape
+from .layers.strokes_view import StrokesView
 from .reader import SLIDE_KEY, shows_slide
-from .strokes_view import StrokesView
 
 SESSION_KEY = "histonuclei"
 _DERIVED_KEY = "histonuclei_role"

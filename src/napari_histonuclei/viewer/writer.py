@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..annotations.export import export_nuclei
+from ..exchange.nuclei_export import export_nuclei
 from .session import SESSION_KEY
 
 

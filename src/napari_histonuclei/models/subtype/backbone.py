@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from timm.layers.mlp import SwiGLUPacked
 from torch.nn import functional
 
-from ...errors import HistonucleiError
+from ...core.errors import HistonucleiError
 from ..devices import one_thread
 from .backbone_files import BackboneFiles
 

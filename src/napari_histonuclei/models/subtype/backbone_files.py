@@ -14,8 +14,8 @@ import timm.models
 from huggingface_hub import errors as hub_errors
 from tqdm import tqdm
 
-from ...cache import cache_folder
-from ...errors import HistonucleiError
+from ...core.cache import cache_folder
+from ...core.errors import HistonucleiError
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _CONFIG = "config.json"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveFloat
 
-from ...errors import HistonucleiError
+from ...core.errors import HistonucleiError
 from ..card import ModelCard
 from ..model_file import Weights
 from ..stored import StoredModel

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import HistonucleiError
+from ...core.errors import HistonucleiError
 from ..dense import dense_logits, softmax
 from ..devices import keep_out_triton
 from ..model_file import Weights

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ...annotations.tables import decode
-from ...errors import HistonucleiError
+from ...core.errors import HistonucleiError
+from ...exchange.tables import decode
 
 _SUBTYPES = {
     "A": "adenosis",

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...annotations.tables import read_table
-from ...errors import HistonucleiError, explain
+from ...core.errors import HistonucleiError, explain
+from ...exchange.tables import read_table
 from ...inference.engine import default_workers
-from ...slides.formats import find_slides
+from ...slides.formats.opening import find_slides
 from ...slides.slide import Slide, open_slide
 from ...slides.source import UNREADABLE
 from .breakhis import parse_name

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ...errors import HistonucleiError
-from ...inference.subtype_tiles import tile_scale
-from ...models.detector import NO_CLASS, find_class
+from ...analyses.subtype.tiles import tile_scale
+from ...core.classes import NO_CLASS, find_class
+from ...core.errors import HistonucleiError
 from ...models.subtype.model import SubtypeModel, assess
 from .calibrate import Scoresheet
 from .cases import Case, check_cases

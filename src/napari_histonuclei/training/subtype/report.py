@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ...atomic import atomic_path
+from ...core.atomic import atomic_path
 from ...models.card import Accuracy
 from ...models.subtype.calibration import RIGHT_ENOUGH, UNDETERMINED, Calibration, answer, likeliest
 from ..class_metrics import (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import HistonucleiError
+from ...core.errors import HistonucleiError
 from ...models.subtype.method import deal_patients
 from .cases import Case
 

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import __version__
-from ...atomic import atomic_path, require_writable
-from ...cache import cache_folder
-from ...errors import HistonucleiError
+from ...analyses.subtype.tiles import BATCH, plan_cells, read_tile
+from ...core.atomic import atomic_path, require_writable
+from ...core.cache import cache_folder
+from ...core.errors import HistonucleiError
+from ...core.geometry import resolve_region
 from ...inference.engine import run_tiles
-from ...inference.regions import resolve_region
-from ...inference.subtype_tiles import BATCH, plan_cells, read_tile
 from ...models.subtype.calibration import VOTERS
 from ...models.subtype.familiarity import appearance
 from ...models.subtype.method import Method

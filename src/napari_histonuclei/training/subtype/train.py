@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import HistonucleiError
-from ...models.card import MAX_CLASSES, UNKNOWN_MPP, ModelCard, TrainingData
+from ...core.classes import MAX_CLASSES
+from ...core.errors import HistonucleiError
+from ...models.card import UNKNOWN_MPP, ModelCard, TrainingData
 from ...models.devices import choose_device
 from ...models.subtype.calibration import UNDETERMINED
 from ...models.subtype.familiarity import fit_spread

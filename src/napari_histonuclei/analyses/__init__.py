@@ -1,0 +1,1 @@
+"""Each analysis: its settings, its job, its result and its public function."""

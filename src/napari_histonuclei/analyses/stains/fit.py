@@ -1,0 +1,61 @@
+"""Fit stains once for a slide, on tissue sampled from all over it."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.geometry import RegionLike, covers, resolve_region
+from ...slides.slide import Slide
+from ...slides.tissue import TissueMask, find_tissue
+from ...stains.macenko import fit_macenko, fit_strengths
+from ...stains.vectors import H_AND_E, H_DAB, Stains
+
+_PATCHES = 40
+_PATCH = 96
+_SAMPLE_MPP = 0.5
+
+
+def sample_tissue(
+    slide: Slide, region: RegionLike | None = None, tissue: TissueMask | None = None
+) -> NDArray[np.uint8]:
+    """(N, 3) tissue pixels, fine enough that nuclei are not blended with their surroundings."""
+    tissue = tissue or find_tissue(slide)
+    shape = resolve_region(slide, region)
+    scale = max(1, round(_SAMPLE_MPP / (slide.mpp or _SAMPLE_MPP)))
+    left, top, right, bottom = (int(edge + 0.5) // tissue.scale for edge in shape.bounds)
+    rows, columns = np.nonzero(tissue.mask[top : bottom + 1, left : right + 1])
+    order = np.random.default_rng(0).choice(len(rows), min(len(rows), 20_000), replace=False)
+    xy = (np.column_stack([columns[order] + left, rows[order] + top]) + 0.5) * tissue.scale - 0.5
+    inside = covers(shape, *xy.T)
+    corners = (xy[inside] if inside.any() else xy) // (scale * _PATCH) * _PATCH
+    distinct = np.sort(np.unique(corners, axis=0, return_index=True)[1])[:_PATCHES]
+
+    parts = [np.empty((0, 3), np.uint8)]
+    for x, y in corners[distinct].astype(int).tolist():
+        rgb = slide.read(x, y, _PATCH, _PATCH, scale=scale).rgb
+        at_x, at_y = ((np.arange(start, start + _PATCH) + 0.5) * scale - 0.5 for start in (x, y))
+        parts.append(rgb[tissue.on_grid(at_x, at_y) & covers(shape, at_x, at_y[:, None])])
+    return np.concatenate(parts)
+
+
+def estimate_stains(
+    slide: Slide,
+    *,
+    region: RegionLike | None = None,
+    tissue: TissueMask | None = None,
+    preset: Stains | None = None,
+) -> Stains:
+    """Macenko's estimate, or a preset's vectors with this slide's glass and strengths."""
+    pixels, white = sample_tissue(slide, region, tissue), slide.overview.white
+    return fit_strengths(preset, pixels, white) if preset else fit_macenko(pixels, white)
+
+
+def stains_for_log(slide: Slide, *, tissue: TissueMask) -> Stains:
+    """On the H&E training sets, standard vectors find nuclei better than estimated ones.
+
+    Counterstains vary too much in colour for that, so H-DAB keeps its estimate.
+    """
+    pixels, white = sample_tissue(slide, None, tissue), slide.overview.white
+    estimate = fit_macenko(pixels, white)
+    return estimate if estimate.names == H_DAB.names else fit_strengths(H_AND_E, pixels, white)

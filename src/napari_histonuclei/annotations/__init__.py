@@ -1,1 +1,0 @@
-"""The table of nuclei, and the files that hold it."""

@@ -1,0 +1,111 @@
+"""Train and measure a subtype model."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...core.errors import HistonucleiError
+from .. import options
+from ..console import progress_bar
+from .model_files import claim_model_file
+
+
+class SubtypeMethod(StrEnum):
+    transfer = "transfer"
+    cdbn = "cdbn"
+    manifold_hash = "manifold-hash"
+
+
+class Kernel(StrEnum):
+    intersection = "intersection"
+    rbf = "rbf"
+
+
+def train(
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DATA...",
+            help="A folder for each class, an index.csv (file, class, patient, mpp), or BreaKHis.",
+        ),
+    ],
+    output: options.ModelFile,
+    parent: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Take its method and backbone, not its fit."),
+    ] = None,
+    method: Annotated[SubtypeMethod | None, typer.Option(help="The default is transfer.")] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="For transfer: a timm name, a hub repository, or a file.")
+    ] = None,
+    kernel: Annotated[Kernel | None, typer.Option(help="For cdbn's SVM.")] = None,
+    pyramid: Annotated[bool, typer.Option("--pyramid", help="For cdbn: a pyramid bag.")] = False,
+    folds: Annotated[int, typer.Option(min=2, help="Folds of patients to measure on.")] = 5,
+    official_folds: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For BreaKHis: a folder of dsfold files.")
+    ] = None,
+    magnification: Annotated[
+        int, typer.Option(help="For BreaKHis: only 40, 100, 200 or 400. The default is all.")
+    ] = 0,
+    seed: options.Seed = 0,
+    mpp: options.Mpp = None,
+    device: options.Device = "auto",
+) -> None:
+    """Train a subtype model, and measure it on patients that it has not seen."""
+    from ...models.registry import load_subtype_model
+    from ...models.subtype.method import MethodOptions
+    from ...training.subtype.breakhis import read_official_folds
+    from ...training.subtype.cases import read_cases
+    from ...training.subtype.train import train_subtype
+
+    start = load_subtype_model(parent) if parent else None
+    chosen: Any = str(method or (start.card.kind if start else SubtypeMethod.transfer))
+    if (backbone and chosen != "transfer") or ((kernel or pyramid) and chosen != "cdbn"):
+        raise HistonucleiError("--backbone is for transfer, and --kernel and --pyramid for cdbn.")
+    inherited = start.settings.options.model_dump() if start and start.card.kind == chosen else {}
+    given = {"backbone": backbone, "kernel": kernel and str(kernel), "pyramid": pyramid}
+    settings = inherited | {k: v for k, v in given.items() if v} | {"backbone_digest": ""}
+    plot, figures = (
+        output.with_name(f"{output.stem}.{end}") for end in ("confusion.png", "report.json")
+    )
+    claim_model_file(output)
+    cases = [c for folder in data for c in read_cases(folder, mpp=mpp, magnification=magnification)]
+    with progress_bar() as bar:
+        model, report, notes = train_subtype(
+            cases,
+            name=output.stem,
+            method=chosen,
+            options=MethodOptions.model_validate(settings),
+            folds=read_official_folds(official_folds) if official_folds else folds,
+            seed=seed,
+            device=device,
+            progress=bar.show,
+        )
+    model.save(output)
+    report.save(plot, figures, notes)
+    typer.echo(
+        "\n".join([*notes, report.describe(), f"Saved {output}, {plot.name} and {figures.name}"])
+    )
+
+
+def measure(
+    model: Any, data: Path, split: str | None, mpp: float | None
+) -> tuple[dict[str, Any], str]:
+    from ...models.devices import choose_device
+    from ...training.datasets import select_split
+    from ...training.subtype.cases import read_cases
+    from ...training.subtype.evaluate import evaluate_subtype
+
+    (_, cases), device = select_split(read_cases(data, mpp=mpp), split), choose_device("auto")
+    with progress_bar() as bar:
+        report, notes = evaluate_subtype(model, cases, device=device, progress=bar.show)
+    if report:
+        return report.as_dict() | {"notes": notes}, "\n".join([*notes, report.describe()])
+    notes.append("That leaves none, so these figures are from its card.")
+    measured = [one for one in model.card.accuracy if "accuracy" in one.figures][-1:]
+    facts = {n.replace(" ", "_"): value for one in measured for n, value in one.figures.items()}
+    facts |= {"images": 0, "card": [one.model_dump() for one in model.card.accuracy]}
+    lines = [one.describe() for one in model.card.accuracy]
+    return facts | {"notes": notes}, "\n".join([*notes, *lines])

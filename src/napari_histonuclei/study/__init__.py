@@ -1,0 +1,1 @@
+"""A slide's document, its store, and the folder that holds a study."""

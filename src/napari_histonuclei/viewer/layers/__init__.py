@@ -1,0 +1,1 @@
+"""napari layers that show a slide's document."""
