@@ -111,6 +111,12 @@ class OutputFolder:
             write_csv(pd.DataFrame(rows), self._own(ledger, "summary.csv"))
             if subtypes := [r for e in listed if e["kind"] == "subtype" for r in e["rows"]]:
                 write_csv(pd.DataFrame(subtypes), self._own(ledger, "subtypes.csv"))
+            tables = defaultdict(list)
+            for entry in listed:
+                for name, own in entry.get("tables", {}).items():
+                    tables[name] += [{"file": entry["rows"][0]["file"]} | row for row in own]
+            for name, own in tables.items():
+                write_csv(pd.DataFrame(own), self._own(ledger, f"{name}.csv"))
             if not page:
                 return None
             write_report(listed, self.path, report := self._own(ledger, "report.html"))

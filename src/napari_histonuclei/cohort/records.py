@@ -70,6 +70,8 @@ class Outcome:
     #: The picture's colours, by what they mean.
     legend: dict[str, str] = field(default_factory=dict)
     warnings: tuple[ResultWarning, ...] = ()
+    #: Rows for further tables of the whole folder: those under "regions" go to regions.csv.
+    tables: dict[str, list[Row]] = field(default_factory=dict)
 
 
 class Context(NamedTuple):
@@ -87,6 +89,12 @@ class Analysis(Protocol):
     columns: tuple[str, ...]
     #: Everything besides the slide that decides the result.
     settings: dict[str, Any]
+
+    def settings_for(self, path: Path, scene: int) -> dict[str, Any]:
+        """Return the further settings of one slide alone, such as a digest of its regions.
+
+        A result is redone when they change. An error fails that slide only. Scenes count from 1.
+        """
 
     def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome: ...
 
@@ -109,6 +117,8 @@ class Record(BaseModel):
     rows: list[dict[str, JsonValue]]
     message: str
     legend: dict[str, str]
+    warnings: tuple[ResultWarning, ...] = ()
+    tables: dict[str, list[dict[str, JsonValue]]] = {}
 
     @property
     def wholly_read(self) -> bool:

@@ -14,6 +14,7 @@ from PIL import Image
 from .. import __version__
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError, explain
+from ..core.warnings import join_warnings
 from ..inference.engine import default_workers
 from ..models.subtype.calibration import UNDETERMINED
 from ..slides.formats.opening import find_slides, revision_of
@@ -58,6 +59,7 @@ def _analyse(
     common = {
         "mpp": slide.mpp,
         "mpp_source": slide.pixel_size and slide.pixel_size.origin,
+        "warnings": join_warnings(outcome.warnings),
         "output": outcome.files[0].name if outcome.files else None,
     }
     record = Record(
@@ -73,6 +75,8 @@ def _analyse(
         rows=json.loads(json.dumps([row | common for row in outcome.rows]), parse_constant=_blank),
         message=outcome.message,
         legend=outcome.legend,
+        warnings=outcome.warnings,
+        tables=json.loads(json.dumps(outcome.tables), parse_constant=_blank),
     )
     if earlier:
         record.succeed(earlier, target)
@@ -83,7 +87,8 @@ def _analyse(
 
 def _conditions(analysis: Analysis, path: Path, mpp: float | None) -> tuple[dict[str, Any], str]:
     """The settings and the slide's revision, which together decide a result."""
-    settings = json.loads(json.dumps({**analysis.settings, "given_mpp": mpp}))
+    own = analysis.settings_for(path, 1) if hasattr(analysis, "settings_for") else {}
+    settings = json.loads(json.dumps({**analysis.settings, **own, "given_mpp": mpp}))
     try:
         return settings, revision_of(path)
     except OSError:  # opening it will name the cause
@@ -116,6 +121,7 @@ def _entry(analysis: Analysis, path: Path, rows: list[Row], **shown: Any) -> dic
         "version": __version__,
         "output": None,
         "error": None,
+        "warnings": None,
     }
     first = {"file": readable(path)} | dict.fromkeys(analysis.columns)
     full = [first | {k: v for k, v in row.items() if k not in last} | last | row for row in rows]
@@ -173,7 +179,10 @@ def run_cohort(
                 entry = _without_result(analysis, path, "failed", cause)
             else:
                 say(f"{name}: {record.message}")
-                shown = {"message": record.message, "legend": record.legend}
+                shown: dict[str, Any] = {"message": record.message, "legend": record.legend}
+                shown["tables"] = record.tables
+                for warning in record.warnings:
+                    say(f"Warning: {name}: {warning}")
                 entry = _entry(analysis, path, record.rows, picture=target.picture.name, **shown)
             entries[target.key] = entry
             # Rewriting the summary takes longer as it grows, so it is done less often.
