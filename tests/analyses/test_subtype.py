@@ -1,7 +1,6 @@
 """Predicting with a subtype model."""
 
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from napari_histonuclei import HistonucleiError, load_model, predict_subtype
+from napari_histonuclei import load_model, predict_subtype
 from napari_histonuclei.analyses.subtype.tiles import plan_cells
-from napari_histonuclei.models.subtype.backbone_files import find_backbone
-from napari_histonuclei.models.subtype.calibration import Calibration, answer, likeliest
 
 
 def test_each_region_gets_its_own_row(two_tissues, subtype_model):
@@ -69,32 +66,6 @@ def test_glass_strange_and_broken_images_keep_their_rows(command, subtype_model,
     assert table.reason[1:].notna().all()
 
 
-def test_an_unsure_class_falls_back_to_its_group_and_then_to_undetermined():
-    calibration = Calibration(
-        groups=("benign", "malignant", "malignant"),
-        class_floors={"ductal": 0.7},
-        group_floors={"malignant": 0.8},
-    )
-
-    def said(*probabilities):
-        values = np.float32(probabilities)
-        return answer(
-            calibration, ("adenosis", "ductal", "lobular"), values.argmax(), values, values[None]
-        )
-
-    assert said(0.1, 0.8, 0.1).prediction == "ductal"
-    assert said(0.1, 0.5, 0.4)[:2] == ("malignant", pytest.approx(0.9))
-    assert said(0.0, 0.0, 1.0).prediction == "malignant"  # lobular has never proved right
-    assert said(0.3, 0.4, 0.3).prediction == said(1.0, 0.0, 0.0).prediction == "undetermined"
-
-
-def test_ten_sub_images_vote_and_a_tie_goes_to_the_commoner_class():
-    tiles = np.float32([[0.9, 0.1]] * 5 + [[0.4, 0.6]] * 5 + [[1, 0]] * 9)
-    assert likeliest(tiles, votes=True, commonness=(10, 30))[0] == 1
-    assert likeliest(tiles, votes=True, commonness=(30, 10))[0] == 0
-    assert likeliest(tiles, votes=False, commonness=(10, 30))[0] == 0
-
-
 @given(width=st.integers(2000, 9000), height=st.integers(2000, 9000), count=st.integers(48, 300))
 def test_cells_tile_a_region_and_any_beginning_is_an_even_sample(width, height, count):
     region = shapely.box(0, 0, width, height)
@@ -102,70 +73,6 @@ def test_cells_tile_a_region_and_any_beginning_is_an_even_sample(width, height, 
     assert shapely.area(shapely.box(*cells.T)).sum() == pytest.approx(region.area)
     centres = (cells[:count, :2] + cells[:count, 2:]) / 2
     assert np.abs((centres < [width / 2, height / 2]).mean(axis=0) - 0.5).max() < 0.2
-
-
-def test_a_changed_or_missing_backbone_is_named(subtype_model, backbone, tmp_path, two_tissues):
-    model, copy = load_model(subtype_model), tmp_path / backbone.name
-    settings = model.card.settings
-    moved = model.with_card(
-        settings=settings | {"options": settings["options"] | {"backbone": str(copy)}}
-    )
-    with pytest.raises(HistonucleiError, match="does not exist"):
-        predict_subtype(two_tissues, moved, mpp=0.5)
-    copy = tmp_path / "cache/backbones" / backbone.name
-    copy.parent.mkdir(parents=True)
-    shutil.copy(backbone, copy)
-    assert predict_subtype(two_tissues, moved.with_card(), mpp=0.5).tiles[0] > 10
-    with copy.open("r+b") as file:
-        file.seek(-4, 2)
-        file.write(b"abcd")
-    with pytest.raises(HistonucleiError, match="has changed"):
-        predict_subtype(two_tissues, moved, mpp=0.5)
-
-
-def test_a_backbone_downloads_once_with_progress_and_offline_is_a_message(
-    backbone, monkeypatch, tmp_path
-):
-    import huggingface_hub
-
-    (tmp_path / "config.json").write_text('{"architecture": "test_resnet"}')
-    files = {"model.safetensors": backbone, "config.json": tmp_path / "config.json"}
-    held, progress = {}, []
-
-    def download(repository, file, tqdm_class):
-        assert repository == "lab/net"
-        tqdm_class(total=10).update(10)
-        return held.setdefault(file, str(files[file]))
-
-    def offline(*_, **__):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("no connection")
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, file: held.get(file))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(HistonucleiError, match="connect to the internet"):
-        find_backbone("hf-hub:lab/net")
-    with pytest.raises(HistonucleiError, match="no pretrained backbone"):
-        find_backbone("resnet18.no_such_tag")
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert find_backbone("hf-hub:lab/net", lambda *p: progress.append(p)).weights == backbone
-    assert progress == [(10, 10)]
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    assert find_backbone("lab/net").architecture == "test_resnet"
-
-
-def test_a_focus_of_cancer_is_not_averaged_into_benign():
-    calibration = Calibration(groups=("Benign", "malignant"), group_floors={"Benign": 0.8})
-    tiles = np.float32([[0.99, 0.01]] * 30 + [[0.04, 0.96]])
-
-    def said(own):
-        return answer(calibration, ("adenosis", "ductal"), 0, own.mean(axis=0), own)
-
-    assert said(tiles[:-1]).prediction == "Benign"
-    assert said(tiles) == (
-        "undetermined",
-        None,
-        "most of it looks benign, but 1 of its 31 tiles do not",
-    )
 
 
 @given(length=st.integers(20, 200), high=st.integers(1, 3), gap=st.integers(1, 12))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from napari_histonuclei import HistonucleiError, open_slide
-from napari_histonuclei.models.card import Task
+from napari_histonuclei.models.kinds import Task
 from napari_histonuclei.study import edits
 from napari_histonuclei.study.document import SlideWork
 from napari_histonuclei.study.folder import Workspace

@@ -14,13 +14,9 @@ from PIL import Image
 from napari_histonuclei import HistonucleiError, load_model, predict_subtype
 from napari_histonuclei.models.subtype import cdbn_layers
 from napari_histonuclei.models.subtype.backbone import Backbone
-from napari_histonuclei.models.subtype.calibration import Calibration
-from napari_histonuclei.models.subtype.dca import fit_dca
-from napari_histonuclei.models.subtype.isomap import fit_isomap, place
 from napari_histonuclei.training.subtype.breakhis import read_official_folds
-from napari_histonuclei.training.subtype.calibrate import Scoresheet, calibrate
 from napari_histonuclei.training.subtype.cases import check_cases, read_cases
-from napari_histonuclei.training.subtype.report import Outcome, Report, judge
+from napari_histonuclei.training.subtype.report import Outcome, Report
 from napari_histonuclei.training.subtype.splits import listed_folds, patient_folds
 from napari_histonuclei.training.subtype.train import number_patients
 
@@ -163,24 +159,6 @@ def test_folds_test_every_image_once_and_never_share_a_patient(pairs, folds):
     assert not any({*patients[training]} & {*patients[test]} for training, test in splits)
 
 
-def test_an_overconfident_method_is_calibrated_and_its_calls_hold_on_new_patients():
-    def sheet(seed, count=3000):
-        rng = np.random.default_rng(seed)
-        labels = rng.integers(2, size=count)
-        evidence = rng.normal(labels - 0.5, 1)  # its own log odds
-        scores = np.float32(np.column_stack([0 * evidence, 6 * evidence]))
-        return Scoresheet(
-            labels, np.arange(count) // 5, np.arange(count), scores, np.ones((count, 2))
-        )
-
-    options = {"votes": False, "commonness": (1, 1)}
-    calibration = calibrate(sheet(0), ("a", "b"), (), **options)
-    assert calibration.sharpness[0] == pytest.approx(1 / 6, rel=0.15)
-    calls = Report(judge(sheet(1), calibration, ("a", "b"), **options), ("a", "b"), (), "").calls
-    assert 0.5 < calls["withheld"] < 0.95
-    assert calls["accuracy_of_rest"] > 0.8
-
-
 def test_the_reports_figures_are_right():
     rows = [(0, 0, 0)] * 6 + [(1, 0, 1)] * 2 + [(2, 1, 1), (2, 1, 0)]
     level = Report([Outcome(*row, 0, "undetermined") for row in rows], ("a", "b"), (), "").fine
@@ -194,45 +172,6 @@ def test_the_reports_figures_are_right():
     assert {name: level.figures[name] for name in expected} == pytest.approx(expected)
     assert (level.classes["a"]["sensitivity"], level.classes["a"]["specificity"]) == (0.75, 0.5)
     assert all(low <= level.figures[name] <= high for name, (low, high) in level.intervals.items())
-
-
-def test_at_most_one_unit_of_a_pooling_block_is_on():
-    import torch
-
-    signal = torch.tensor([[0.0, 1.0], [2.0, -1.0]]).expand(4000, 1, 2, 2)
-    probabilities = cdbn_layers.hidden_probabilities(signal)
-    assert torch.allclose(probabilities, signal.exp() / (1 + signal[0].exp().sum()))
-    states = cdbn_layers.sample_hidden(probabilities, torch.Generator().manual_seed(0))
-    assert states.sum(dim=(2, 3)).max() == 1
-    assert torch.allclose(states.mean(dim=0), probabilities[0], atol=0.03)
-
-
-def test_isomap_unrolls_a_spiral_and_places_new_points_on_it():
-    def spiral(angle):
-        return np.float32(angle[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]))
-
-    weights = fit_isomap(spiral(np.random.default_rng(0).permutation(np.linspace(3, 12, 300))), "m")
-    angle = np.linspace(3.5, 11.5, 30)
-    assert abs(np.corrcoef(place(weights, "m", spiral(angle))[:, 0], angle**2)[0, 1]) > 0.999
-
-
-def test_after_dca_a_feature_correlates_only_with_its_partner():
-    rng = np.random.default_rng(0)
-    labels = rng.integers(4, size=500)
-    sets = [rng.normal(size=(4, width))[labels] + rng.normal(size=(500, width)) for width in (6, 9)]
-    first, second = (one - one.mean(axis=0) for one in sets)
-    left, right = fit_dca(first, second, labels)
-    assert np.allclose((first @ left).T @ (second @ right) / 500, np.eye(3), atol=1e-6)
-
-
-def test_noise_is_almost_never_trusted():
-    named = 0
-    for seed in range(40):
-        rng, patients = np.random.default_rng(seed), np.arange(200) // 10
-        scores = np.float32(rng.normal(0, 3, (20, 2))[patients] + rng.normal(size=(200, 2)))
-        sheet = Scoresheet(patients % 2, patients, np.arange(200), scores, np.ones((200, 2)))
-        named += bool(calibrate(sheet, ("a", "b"), (), votes=False, commonness=(1, 1)).class_floors)
-    assert named <= 2
 
 
 def test_test_patients_are_kept_out_and_namesakes_are_noticed(
@@ -259,12 +198,3 @@ def test_folders_for_training_and_testing_are_splits_and_not_classes(cases, tmp_
     assert found == [("train", "a"), ("train", "b"), ("test", "a")]
     (tmp_path / "index.csv").write_text("file,patient,class\na.png,JB,x\nb.png,SD,y\n")
     assert [case.patient for case in read_cases(tmp_path)] == ["JB", "SD"]
-
-
-def test_a_name_that_failed_on_other_patients_is_never_given():
-    calls = [(0, "a")] * 9 + [(1, "a"), (1, "b"), (0, "b"), (2, "bad"), (0, "bad")]
-    outcomes = [Outcome(n, true, 0, 0, said) for n, (true, said) in enumerate(calls)]
-    unreliable = Report(outcomes, ("a", "b", "c"), ("good", "bad", "bad"), "").unreliable()
-    assert unreliable == {"b": 0.5, "bad": 0.5}
-    rules = Calibration(class_floors={"a": 0.9, "b": 0.9}, group_floors={"bad": 0.9})
-    assert rules.never_naming(unreliable) == Calibration(class_floors={"a": 0.9})

@@ -17,7 +17,7 @@ from window import CTRL, User
 
 from napari_histonuclei import Stains, detect_nuclei, load_model
 from napari_histonuclei.analyses.detection.job import DetectionJob
-from napari_histonuclei.models.card import Task
+from napari_histonuclei.models.kinds import Task
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 from napari_histonuclei.training.detection import retraining
 from napari_histonuclei.training.detection.metrics import score_points

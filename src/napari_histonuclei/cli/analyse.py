@@ -108,7 +108,7 @@ def detect(
     from ..stains.vectors import Stains
 
     detector = load_detector(model)
-    if sizes and detector.card.kind != "log":
+    if sizes and not detector.card.capabilities.has_nucleus_sizes:
         raise HistonucleiError("--sizes applies only to --model log.")
     if stains_file and not detector.uses_stain_vectors:
         raise HistonucleiError("--stains applies only to --model log and log-cnn.")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from ..core.classes import MAX_CLASSES
+from .kinds import KINDS, ModelKind, Task
 
 #: For a subtype model whose images did not state their pixel size.
 UNKNOWN_MPP = 0.0
@@ -15,14 +15,6 @@ UNKNOWN_MPP = 0.0
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Task(StrEnum):
-    """What a model is for, named by the command that runs it."""
-
-    DETECT = "detect"
-    PATCHES = "patches"
-    SUBTYPE = "subtype"
 
 
 class TrainingData(_Record):
@@ -52,9 +44,8 @@ class Accuracy(_Record):
 
 class ModelCard(_Record):
     name: str
-    kind: Literal[
-        "heatmap", "log", "log-cnn", "imported", "sdae", "transfer", "cdbn", "manifold-hash"
-    ]
+    #: A name in ``kinds.KINDS``.
+    kind: str
     description: str = ""
     #: Slides are resampled to this many µm per pixel.
     mpp: float = Field(ge=0, le=100)
@@ -71,10 +62,20 @@ class ModelCard(_Record):
     seen_fields: tuple[str, ...] = ()
 
     @property
+    def capabilities(self) -> ModelKind:
+        """What models of its kind can do."""
+        return KINDS[self.kind]
+
+    @property
     def task(self) -> Task:
-        if self.kind in ("transfer", "cdbn", "manifold-hash"):
-            return Task.SUBTYPE
-        return Task.PATCHES if self.kind == "sdae" else Task.DETECT
+        return self.capabilities.task
+
+    @field_validator("kind")
+    @classmethod
+    def _is_registered(cls, kind: str) -> str:
+        if kind not in KINDS:
+            raise ValueError(f"'{kind}' is unknown, and may need a newer napari-histonuclei")
+        return kind
 
     @model_validator(mode="after")
     def _fits_its_task(self) -> Self:
@@ -82,7 +83,7 @@ class ModelCard(_Record):
             raise ValueError("a detector works at 0.1 to 2 µm per pixel")
         if self.task == Task.PATCHES and self.mpp < 0.1:
             raise ValueError("its patches are too small")
-        if self.task != Task.DETECT and not 2 <= len(self.classes) <= MAX_CLASSES:
+        if self.task in (Task.PATCHES, Task.SUBTYPE) and not 2 <= len(self.classes) <= MAX_CLASSES:
             raise ValueError(f"it needs 2 to {MAX_CLASSES} classes")
         return self
 

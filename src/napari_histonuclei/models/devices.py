@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import platform
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
@@ -30,6 +32,33 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(usual)
+
+
+@contextmanager
+def training_threads() -> Iterator[None]:
+    """Make PyTorch's threads sleep between operations, so that training can share the computer.
+
+    They usually spin for milliseconds. If one of them shares its core with another program, every
+    operation then waits out a time slice, and seconds become minutes. OpenMP reads its wait policy
+    only as it loads, but it also stops spinning while it has more threads than there are cores. So
+    a team of that size is kept asleep until the block ends. The number of working threads stays
+    the same, and so does the result of a seed.
+    """
+    import torch
+    from threadpoolctl import ThreadpoolController
+
+    usual = torch.get_num_threads()
+
+    def start_idle_team() -> None:
+        torch.set_num_threads((os.cpu_count() or 1) + 1)
+        torch.zeros(1_000_000).add_(1)  # large enough to be shared out
+        torch.set_num_threads(usual)
+
+    # NumPy's own pool spins too, and would compete with PyTorch's.
+    numpy_pool = ThreadpoolController().select(threading_layer="pthreads")
+    with ThreadPoolExecutor(1) as team_owner, numpy_pool.limit(limits=1):
+        team_owner.submit(start_idle_team).result()
+        yield
 
 
 @cache

@@ -1,17 +1,16 @@
-"""Models by name or by file."""
+"""Load models by name or from a file."""
 
 from __future__ import annotations
 
 import os
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import HistonucleiError
-from .card import ModelCard, Task
+from .card import ModelCard
 from .detection.detector import Detector
-from .detection.log import LogDetector
+from .kinds import KINDS, PURPOSES, Task, import_class
 from .model_file import SUFFIX, Weights, read_model
 from .stored import StoredModel
 
@@ -21,46 +20,49 @@ if TYPE_CHECKING:
 
 DEFAULT_DETECTOR = "cnn"
 BUNDLED_FOLDER = Path(__file__).parent / "weights"
-BUNDLED = {
-    Task.DETECT: ("cnn", "cnn-breast", "log", "log-cnn"),
-    Task.PATCHES: ("sdae",),
-    Task.SUBTYPE: ("colorectal", "breast"),
-}
-_PURPOSES = {
-    Task.DETECT: "detecting nuclei",
-    Task.PATCHES: "classifying patches",
-    Task.SUBTYPE: "predicting a subtype",
-}
-#: Where each kind of stored model is defined. Some of those modules are slow to import.
-_CLASSES = {
-    "heatmap": "detection.heat_map:HeatMapDetector",
-    "log-cnn": "detection.log_cnn:LogCnnDetector",
-    "sdae": "patches.sdae:PatchClassifier",
-} | dict.fromkeys(("transfer", "cdbn", "manifold-hash"), "subtype.model:SubtypeModel")
 
 ModelLike = str | os.PathLike[str] | Detector | StoredModel
 
 
 def bundled_names(task: Task | None = None) -> list[str]:
-    return [name for own, names in BUNDLED.items() for name in names if task in (None, own)]
+    """List the models that come with the package, for one task or for all."""
+    return [name for kind in KINDS.values() if task in (None, kind.task) for name in kind.bundled]
 
 
 def build_model(card: ModelCard, weights: Weights) -> Any:
-    if card.kind not in _CLASSES:
+    """Make a model of the kind that its card names."""
+    kind = card.capabilities
+    if not (kind.model and kind.has_weights):
         raise HistonucleiError(f"{card.name} is of the kind '{card.kind}', which has no weights.")
-    module, _, name = _CLASSES[card.kind].partition(":")
-    return getattr(import_module(f".{module}", __package__), name)(card, weights)
+    return import_class(kind.model)(card, weights)
 
 
 @cache
 def _bundled(name: str) -> Any:
-    return LogDetector() if name == "log" else load_model(BUNDLED_FOLDER / f"{name}{SUFFIX}")
+    kind = next(kind for kind in KINDS.values() if name in kind.bundled)
+    if kind.model and not kind.has_weights:
+        return import_class(kind.model)()
+    return build_model(*read_model(BUNDLED_FOLDER / f"{name}{SUFFIX}"))
 
 
 def load_model(model: ModelLike = DEFAULT_DETECTOR, task: Task | None = None) -> Any:
-    """Load a bundled model by name, or a model file. A loaded model is returned as it is.
+    """Load a bundled model by name, or a model file.
 
-    With ``task``, a model that was made for anything else is refused.
+    Parameters
+    ----------
+    model
+        A name from ``histonuclei models``, or a path. A loaded model is returned as it is.
+    task
+        If given, a model that was made for anything else is refused.
+
+    Returns
+    -------
+    The model. Its ``card`` says what it was trained on and how well it did.
+
+    Examples
+    --------
+    >>> load_model("cnn-breast").card.mpp
+    0.5
     """
     loaded: Any = model
     choices = f"Choose {', '.join(bundled_names(task))} or a model file."
@@ -73,7 +75,7 @@ def load_model(model: ModelLike = DEFAULT_DETECTOR, task: Task | None = None) ->
         loaded = build_model(*read_model(path))
     if task not in (None, loaded.card.task):
         raise HistonucleiError(
-            f"{loaded.card.name} is a model for {_PURPOSES[loaded.card.task]}. {choices}"
+            f"{loaded.card.name} is a model for {PURPOSES[loaded.card.task]}. {choices}"
         )
     return loaded
 

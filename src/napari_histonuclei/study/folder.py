@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from ..core.atomic import atomic_path, require_writable
-from ..models.card import Task
+from ..models.kinds import Task
 from ..models.model_file import SUFFIX
 from ..models.registry import bundled_names
 from ..slides.slide import Slide

@@ -35,7 +35,7 @@ _EDGE_SLACK = 2.0
 
 def is_slow(detector: Detector) -> bool:
     """Whether a user should be told how long it will take before it starts."""
-    return detector.card.kind == "log-cnn"
+    return detector.card.capabilities.slow
 
 
 class DetectionJob(SlideJob[Tile, TileResult]):
@@ -60,7 +60,8 @@ class DetectionJob(SlideJob[Tile, TileResult]):
             )
         self.scale = self.detector.card.mpp / self.mpp
         if self.detector.uses_stain_vectors:
-            fit = stains_for_log if self.detector.card.kind == "log" else estimate_stains
+            wanted = self.detector.card.capabilities.stain_estimate
+            fit = stains_for_log if wanted == "standard" else estimate_stains
             self.stains = stains or fit(slide, tissue=self.readable_tissue)
         else:
             self.stains = stains or H_AND_E.replace(white=slide.overview.white)

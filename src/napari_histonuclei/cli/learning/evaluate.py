@@ -25,7 +25,7 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a model on labelled images."""
-    from ...models.card import Task
+    from ...models.kinds import Task
     from ...models.registry import load_model
 
     loaded = load_model(model)

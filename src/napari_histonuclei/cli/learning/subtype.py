@@ -1,5 +1,6 @@
 """Train and measure a subtype model."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,20 +8,27 @@ from typing import Annotated, Any
 import typer
 
 from ...core.errors import HistonucleiError
+from ...models.kinds import Task, kinds_for
 from .. import options
 from ..console import progress_bar
 from .model_files import claim_model_file
 
-
-class SubtypeMethod(StrEnum):
-    transfer = "transfer"
-    cdbn = "cdbn"
-    manifold_hash = "manifold-hash"
+DEFAULT_METHOD = "transfer"
+_METHODS = kinds_for(Task.SUBTYPE)
 
 
 class Kernel(StrEnum):
     intersection = "intersection"
     rbf = "rbf"
+
+
+def _check_method(method: str, given_options: Iterable[str]) -> None:
+    if method not in _METHODS:
+        raise typer.BadParameter(f"choose from {', '.join(_METHODS)}.", param_hint="--method")
+    for option in given_options:
+        takers = [name for name, kind in _METHODS.items() if option in kind.options]
+        if method not in takers:
+            raise HistonucleiError(f"--{option} is for {' and '.join(takers)}.")
 
 
 def train(
@@ -36,7 +44,10 @@ def train(
         str | None,
         typer.Option("--from", metavar="MODEL", help="Take its method and backbone, not its fit."),
     ] = None,
-    method: Annotated[SubtypeMethod | None, typer.Option(help="The default is transfer.")] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(metavar="|".join(_METHODS), help=f"The default is {DEFAULT_METHOD}."),
+    ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="For transfer: a timm name, a hub repository, or a file.")
     ] = None,
@@ -61,12 +72,13 @@ def train(
     from ...training.subtype.train import train_subtype
 
     start = load_subtype_model(parent) if parent else None
-    chosen: Any = str(method or (start.card.kind if start else SubtypeMethod.transfer))
-    if (backbone and chosen != "transfer") or ((kernel or pyramid) and chosen != "cdbn"):
-        raise HistonucleiError("--backbone is for transfer, and --kernel and --pyramid for cdbn.")
-    inherited = start.settings.options.model_dump() if start and start.card.kind == chosen else {}
+    chosen = method or (start.card.kind if start else DEFAULT_METHOD)
     given = {"backbone": backbone, "kernel": kernel and str(kernel), "pyramid": pyramid}
-    settings = inherited | {k: v for k, v in given.items() if v} | {"backbone_digest": ""}
+    given = {option: value for option, value in given.items() if value}
+    _check_method(chosen, given)
+    same_method = start is not None and chosen == start.card.kind
+    inherited = start.settings.options.model_dump() if start and same_method else {}
+    settings = inherited | given | {"backbone_digest": ""}
     plot, figures = (
         output.with_name(f"{output.stem}.{end}") for end in ("confusion.png", "report.json")
     )

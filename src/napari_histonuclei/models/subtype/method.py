@@ -4,22 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from ..kinds import KINDS, import_class
 from ..model_file import Weights
 
-MethodName = Literal["transfer", "cdbn", "manifold-hash"]
 Arrays = dict[str, NDArray[np.float32]]
-_CLASSES = {
-    "transfer": "transfer:Transfer",
-    "cdbn": "cdbn:Cdbn",
-    "manifold-hash": "manifold_hash:ManifoldHash",
-}
 
 
 class MethodOptions(BaseModel):
@@ -87,5 +81,7 @@ class Method(Protocol):
 
 
 def new_method(name: str, options: MethodOptions, device: str) -> Method:
-    module, _, kind = _CLASSES[name].partition(":")
-    return getattr(import_module(f".{module}", __package__), kind)(options, device)
+    """Make the method of a kind of subtype model."""
+    place = KINDS[name].method
+    assert place, f"{name} is not a subtype method"
+    return import_class(place)(options, device)

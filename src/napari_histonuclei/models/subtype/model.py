@@ -74,7 +74,7 @@ class SubtypeModel(StoredModel):
         lengths = {len(settings.commonness), len(settings.calibration.groups) or len(card.classes)}
         if lengths != {len(card.classes)}:
             raise HistonucleiError(f"{card.name} has an unusable card: its classes do not add up.")
-        self.votes = card.kind == "cdbn"
+        self.votes = card.capabilities.votes
         self._method = cache(lambda device: new_method(card.kind, settings.options, device))
 
     def method(self, device: str, progress: Callable[[int, int], None] | None = None) -> Method:

@@ -15,9 +15,10 @@ from ...core.classes import MAX_CLASSES
 from ...core.errors import HistonucleiError
 from ...models.card import UNKNOWN_MPP, ModelCard, TrainingData
 from ...models.devices import choose_device
+from ...models.kinds import KINDS
 from ...models.subtype.calibration import UNDETERMINED
 from ...models.subtype.familiarity import fit_spread
-from ...models.subtype.method import Arrays, Lesson, Method, MethodName, MethodOptions, new_method
+from ...models.subtype.method import Arrays, Lesson, Method, MethodOptions, new_method
 from ...models.subtype.model import SubtypeModel, SubtypeSettings, assess
 from ..datasets import without_test_patients
 from .calibrate import Scoresheet, calibrate
@@ -125,7 +126,7 @@ def train_subtype(
     cases: Sequence[Case],
     *,
     name: str,
-    method: MethodName = "transfer",
+    method: str = "transfer",
     options: MethodOptions | None = None,
     folds: int | Sequence[Mapping[str, bool]] = FOLDS,
     seed: int = 0,
@@ -170,7 +171,7 @@ def train_subtype(
     sheet, numbers = course.cross_validate(splits, fitting)
     commonness = tuple(np.bincount(labels).tolist())
     calibrate_on = partial(
-        calibrate, classes=classes, groups=groups, votes=method == "cdbn", commonness=commonness
+        calibrate, classes=classes, groups=groups, votes=KINDS[method].votes, commonness=commonness
     )
     # When to answer is itself learned, so each fold is judged by what the other patients taught.
     outcomes: list[Outcome] = []
@@ -180,7 +181,7 @@ def train_subtype(
         if not others.any():
             raise HistonucleiError("Every fold tests the same patients. Add more patients.")
         rules = calibrate_on(sheet.select(others))
-        outcomes += judge(own, rules, classes, votes=method == "cdbn", commonness=commonness)
+        outcomes += judge(own, rules, classes, votes=KINDS[method].votes, commonness=commonness)
     how = (
         f"On {len(set(sheet.patients))} unseen patients, in {len(splits)} folds"
         if by_patient

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtWidgets import QWidget
 
 from ...core.errors import HistonucleiError
-from ...models.card import Task
+from ...models.kinds import Task
 from ...models.model_file import SUFFIX
 from ...models.registry import bundled_names, load_model
 from ...models.stored import StoredModel

@@ -14,8 +14,8 @@ from ...analyses.patches.result import PatchMap
 from ...core.classes import map_colours
 from ...exchange.map_export import export_patches
 from ...exchange.nuclei_export import write_csv
-from ...models.card import Task
 from ...models.devices import choose_device
+from ...models.kinds import Task
 from ..layers.overlays import PATCHES
 from ..session import Session
 from .controls import Figure, Folded, Machine, MapChoice, Text, ask_save, button, main_button, row

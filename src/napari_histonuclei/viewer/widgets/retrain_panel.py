@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtWidgets import QLineEdit, QWidget
 
 from ...core.errors import HistonucleiError
-from ...models.card import Task
+from ...models.kinds import Task
 from ...models.registry import load_detector
 from ...training.datasets import LabelledImage
 from ...training.detection.fields import labelled_fields, workspace_fields

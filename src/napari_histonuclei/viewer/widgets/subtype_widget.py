@@ -14,8 +14,8 @@ from ...analyses.subtype.job import Regions, SubtypeJob
 from ...analyses.subtype.result import MIXTURE, SubtypeResults
 from ...core.classes import map_colours
 from ...exchange.nuclei_export import write_csv
-from ...models.card import Task
 from ...models.devices import choose_device
+from ...models.kinds import Task
 from ...models.subtype.calibration import UNDETERMINED
 from ..layers.overlays import SUBTYPES
 from ..session import Session
