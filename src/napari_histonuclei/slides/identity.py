@@ -6,10 +6,17 @@ import hashlib
 import math
 from pathlib import Path
 
+import numpy as np
+
 from .source import Source
 
 _BLOCK, _BLOCKS = 1 << 16, 128
 _PIXELS = 70_000_000
+#: An image of up to this many pixels is quick to decode whole.
+_SMALL_PIXELS = 2_000_000
+_WINDOWS_ACROSS, _WINDOW = 6, 128
+#: Grey levels vary by more than this (their standard deviation) in tissue, and less in glass.
+_DETAIL = 8
 
 
 def file_identity(path: Path) -> str:
@@ -33,3 +40,35 @@ def pixel_identity(source: Source) -> str:
         for x in range(0, width, step):
             digest.update(source.window(level, x, y, 512, 512).rgb.tobytes())
     return digest.hexdigest()
+
+
+def quick_pixel_identity(source: Source) -> str:
+    """From a sample of the pixel data, and from nothing that anonymising a file changes."""
+    width, height = source.levels[0][:2]
+    digest = hashlib.sha256(str((width, height)).encode())
+    if width * height <= _SMALL_PIXELS:
+        digest.update(source.window(0, 0, 0, width, height).rgb.tobytes())
+    else:
+        digest.update(source.stored_digest() or _sample_of_tissue(source))
+    return digest.hexdigest()
+
+
+def _sample_of_tissue(source: Source) -> bytes:
+    """Windows spread over the coarsest level, or a fuller digest if they show only glass."""
+    level = len(source.stored_levels) - 1
+    width, height = source.levels[level][:2]
+    if width * height <= _SMALL_PIXELS:
+        return source.window(level, 0, 0, width, height).rgb.tobytes()
+
+    def starts(length: int) -> list[int]:
+        centres = (np.arange(_WINDOWS_ACROSS) + 0.5) * length / _WINDOWS_ACROSS
+        return [int(centre) // _WINDOW * _WINDOW for centre in centres]
+
+    windows = [
+        source.window(level, x, y, _WINDOW, _WINDOW).rgb
+        for y in starts(height)
+        for x in starts(width)
+    ]
+    if any(window[..., 1].std() > _DETAIL for window in windows):
+        return b"".join(window.tobytes() for window in windows)
+    return pixel_identity(source).encode()

@@ -7,6 +7,8 @@ import math
 from ..core.errors import HistonucleiError
 from .source import PixelSize
 
+#: The topic of warnings about the pixel size.
+PIXEL_SIZE = "pixel size"
 SMALLEST_MPP = 0.02
 #: Screen and print resolutions (72 to 1,200 dpi) read as 353 to 21 µm.
 LARGEST_DECLARED_MPP = 20.0

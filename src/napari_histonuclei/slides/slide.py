@@ -6,56 +6,55 @@ import hashlib
 import math
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import cv2
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Self
 
 from ..core.errors import HistonucleiError, UnknownPixelSizeError
+from ..core.warnings import ResultWarning
 from .colour import content_problem
 from .formats.array import ArraySource
 from .formats.opening import open_source, revision_of
 from .formats.scanner import OpenSlideSource
-from .glass import white_point
-from .identity import file_identity, pixel_identity
-from .pixel_size import given_pixel_size
+from .formats.scenes import require_scene
+from .identity import file_identity, pixel_identity, quick_pixel_identity
+from .overview import Overview as Overview
+from .overview import read_overview
+from .pixel_size import PIXEL_SIZE, given_pixel_size
 from .resample import choose_level, read_scaled
 from .source import UNREADABLE, Pixels, PixelSize, Source
 
-
-class Overview(NamedTuple):
-    """The whole slide at low power, from which everything per slide is estimated."""
-
-    rgb: NDArray[np.uint8]
-    gaps: NDArray[np.uint8]
-    scale: int  # level-0 pixels per pixel
-    white: tuple[int, int, int]
-
-    def window(self, x: int, y: int, width: int, height: int, scale: int) -> NDArray[np.uint8]:
-        """A rectangle at this or a coarser power of two, without reading the file again."""
-        box = scale // self.scale
-        part = self.rgb[y * box : (y + height) * box, x * box : (x + width) * box]
-        return np.asarray(cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+#: A warning names no more scenes than this.
+_SCENES_NAMED = 8
 
 
 class Slide:
     """A lazy image pyramid. Coordinates are level-0 pixels, whole numbers at pixel centres."""
 
     def __init__(
-        self, source: Source, path: Path | None = None, pixel_size: PixelSize | None = None
+        self,
+        source: Source,
+        path: Path | None = None,
+        pixel_size: PixelSize | None = None,
+        *,
+        scene_was_chosen: bool = False,
     ) -> None:
         self.source = source
         self.path = path
+        #: The names of all the file's scans.
+        self.scene_names = source.scene_names
+        #: Which of them this is, counted from 1, or None if there is only one.
+        self.scene = source.scene if len(self.scene_names) > 1 else None
+        self._scene_was_chosen = scene_was_chosen
         self.name = path.name if path else "the image"
+        if self.scene:
+            self.name += f" (scene {self.scene})"
         self.pixel_size = pixel_size or source.pixel_size
         #: The level-0 x, y from which QuPath counts.
         self.bounds_origin = source.bounds_origin
         self.width, self.height = source.levels[0][:2]
         self._overview: Overview | None = None
+        self._drive_failed_overview = False
         self._lock = threading.Lock()
 
     @property
@@ -63,20 +62,42 @@ class Slide:
         """µm per level-0 pixel, or None if it is unknown."""
         return self.pixel_size.mpp if self.pixel_size else None
 
+    @property
+    def warnings(self) -> tuple[ResultWarning, ...]:
+        """What could not be decided from the file. A sound file has none."""
+        size_is_the_files = self.pixel_size == self.source.pixel_size
+        found = [
+            one for one in self.source.warnings if size_is_the_files or one.topic != PIXEL_SIZE
+        ]
+        if self.scene and not self._scene_was_chosen:
+            names = [f"{number} ({name})" for number, name in enumerate(self.scene_names, 1)]
+            opened = names.pop(self.scene - 1)
+            others = ", ".join(names[:_SCENES_NAMED]) + (", …" if names[_SCENES_NAMED:] else "")
+            text = (
+                f"The file holds {len(self.scene_names)} scenes, and this is only scene {opened}. "
+                f"Not included: scene {others}."
+            )
+            found.append(ResultWarning("scenes", text))
+        return tuple(found)
+
     def with_mpp(self, mpp: float) -> Slide:
+        """The same slide, with a pixel size in µm that overrides the file's."""
         return self.with_pixel_size(given_pixel_size(mpp))
 
-    def with_pixel_size(self, pixel_size: PixelSize) -> Slide:
-        slide = Slide(self.source, self.path, pixel_size)
+    def with_pixel_size(self, pixel_size: PixelSize | None) -> Slide:
+        """The same slide with another pixel size. The two share the open file."""
+        slide = Slide(self.source, self.path, pixel_size, scene_was_chosen=self._scene_was_chosen)
         slide.name, slide.bounds_origin = self.name, self.bounds_origin
-        if slide.overview_scale == self.overview_scale:
+        if slide.overview_scale == self.overview_scale and not self._drive_failed_overview:
             slide._overview = self._overview
         return slide
 
     def require_mpp(self) -> float:
+        """The µm per pixel, or an error that says how to give it."""
         if self.mpp is None:
+            reason = f": {why}" if (why := self.source.rejected_pixel_size) else ""
             raise UnknownPixelSizeError(
-                f"The pixel size of {self.name} is unknown. Give it with --mpp, or mpp= in "
+                f"The pixel size of {self.name} is unknown{reason}. Give it with --mpp, or mpp= in "
                 "Python: about 0.25 µm for 40x and 0.5 µm for 20x."
             )
         return self.mpp
@@ -86,10 +107,13 @@ class Slide:
         rgb, gaps = self.overview[:2]
         if (gaps == UNREADABLE).any() and gaps.all():
             raise HistonucleiError(f"{self.name} is damaged: none of it can be read.")
+        if gaps.all():
+            raise HistonucleiError(f"{self.name} is wholly transparent or empty.")
         step = max(1, max(gaps.shape) // 300)
         return content_problem(rgb[::step, ::step][gaps[::step, ::step] == 0])
 
     def require_brightfield(self) -> None:
+        """Refuse anything but a stained slide in brightfield colour."""
         problem = self.source.unsuitable or self._content_problem
         if problem:
             raise HistonucleiError(
@@ -123,43 +147,13 @@ class Slide:
 
     @property
     def overview(self) -> Overview:
+        """The whole slide at low power, read on first use."""
         with self._lock:
             if self._overview is None:
-                self._overview = self._read_overview()
+                failures = self.source.drive_failures
+                self._overview = read_overview(self.source, self.overview_scale)
+                self._drive_failed_overview = self.source.drive_failures > failures
             return self._overview
-
-    def _read_overview(self) -> Overview:
-        scale = self.overview_scale
-        height, width = self.shape_at(scale)
-        rgb = np.empty((height, width, 3), np.uint8)
-        gaps = np.full((height, width), UNREADABLE, np.uint8)
-        first = choose_level(self.source.levels, scale)
-        finest_needed = self.source.levels[first].downsample
-        stored = self.source.stored_levels
-        # Where one level is damaged, a finer one may not be.
-        finer = [i for i in reversed(range(len(stored))) if stored[i].downsample < finest_needed]
-
-        def read_band(top: int) -> None:
-            for level in (first, *finer):
-                missing = gaps[top : top + 128] == UNREADABLE
-                if not len(columns := np.flatnonzero(missing.any(axis=0))):
-                    return
-                left, right = columns[0], columns[-1] + 1
-                part = read_scaled(self.source, level, left, top, right - left, len(missing), scale)
-                window, wanted = np.s_[top : top + 128, left:right], missing[:, left:right]
-                np.copyto(rgb[window], part.rgb, where=wanted.all() or wanted[..., None])
-                np.copyto(gaps[window], 0 if part.gaps is None else part.gaps, where=wanted)
-
-        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            list(pool.map(read_band, range(0, height, 128)))
-        # A last row or column that the slide only partly covers may be missing from a level.
-        if self.height % scale and height > 1:
-            rgb[-1], gaps[-1] = rgb[-2], gaps[-2]
-        if self.width % scale and width > 1:
-            rgb[:, -1], gaps[:, -1] = rgb[:, -2], gaps[:, -2]
-        white = white_point(rgb, gaps == 0)
-        rgb[gaps > 0] = white
-        return Overview(rgb, gaps, scale, white)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -169,8 +163,15 @@ class Slide:
         elif self.path and self.path.is_file() and not isinstance(self.source, OpenSlideSource):
             identity = file_identity(self.path)
         else:
-            identity = pixel_identity(self.source)
+            identity = pixel_identity(self.source.as_stored())
+        if self.source.scene != self.source.default_scene:
+            identity = hashlib.sha256(f"{identity} scene {self.scene}".encode()).hexdigest()
         return identity[:32]
+
+    @cached_property
+    def pixel_fingerprint(self) -> str:
+        """Identifies the scan by its pixels alone, even after its file has been anonymised."""
+        return quick_pixel_identity(self.source.as_stored())[:32]
 
     def revision(self) -> str:
         """Changes whenever the pixels may have, which the fingerprint's samples could miss."""
@@ -178,11 +179,25 @@ class Slide:
         pixels = hashlib.sha256(self.overview.rgb.tobytes()).hexdigest()
         return f"{stamp} {self.fingerprint} {pixels}"
 
+    def close(self) -> None:
+        """Free the slide's cached pixels and its open files. A later read opens them again."""
+        with self._lock:
+            self._overview = None
+        self.source.close()
+        _reopen.cache_clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Tasks carry the path, never an open handle.
         if self.path is None:
             return (Slide, (self.source, None, self.pixel_size))
-        return (_reopen, (self.path, self.path.stat().st_mtime_ns, self.pixel_size))
+        scene = self.scene if self._scene_was_chosen else None
+        return (_reopen, (self.path, self.path.stat().st_mtime_ns, self.pixel_size, scene))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Slide:
         return self
@@ -191,12 +206,17 @@ class Slide:
         return f"<Slide {self.name}: {self.width} × {self.height} px, mpp={self.mpp}>"
 
 
+def _open_path(path: Path, pixel_size: PixelSize | None, scene: int | None) -> Slide:
+    return Slide(open_source(path, scene), path, pixel_size, scene_was_chosen=scene is not None)
+
+
 @lru_cache(maxsize=2)
-def _reopen(path: Path, modified: int, pixel_size: PixelSize | None) -> Slide:
-    return Slide(open_source(path), path, pixel_size)
+def _reopen(path: Path, modified: int, pixel_size: PixelSize | None, scene: int | None) -> Slide:
+    """Open a slide once in a worker, however many tasks name it."""
+    return _open_path(path, pixel_size, scene)
 
 
-def open_slide(image: Any, *, mpp: float | None = None) -> Slide:
+def open_slide(image: Any, *, mpp: float | None = None, scene: int | None = None) -> Slide:
     """Open a slide lazily.
 
     Parameters
@@ -206,12 +226,32 @@ def open_slide(image: Any, *, mpp: float | None = None) -> Slide:
         fine to coarse.
     mpp
         µm per pixel. It overrides what the file says.
+    scene
+        Which scan to open, counted from 1, if the file holds several. Without it, the largest
+        opens (in OME-Zarr, the first), and ``Slide.warnings`` names the others.
+
+    Returns
+    -------
+    Slide
+        Close it, or use it in a ``with`` block, to free its memory and files at once.
+
+    Examples
+    --------
+    >>> with open_slide("case.ome.tif", scene=2) as slide:  # doctest: +SKIP
+    ...     print(slide.scene_names, slide.mpp)
     """
-    if isinstance(image, Slide):
-        slide = image
-    elif isinstance(image, str | os.PathLike):
-        path = Path(image).expanduser().absolute()
-        slide = Slide(open_source(path), path)
-    else:
+    if isinstance(image, str | os.PathLike):
+        slide = _open_path(Path(image).expanduser().absolute(), None, scene)
+    elif not isinstance(image, Slide):
         slide = Slide(ArraySource(image if isinstance(image, list | tuple) else [image]))
+    elif scene is not None and image.scene and image.path:
+        slide = _open_path(image.path, None, scene)
+        if image.pixel_size != image.source.pixel_size:
+            slide = slide.with_pixel_size(image.pixel_size)
+    elif image._drive_failed_overview:
+        # Tissue masks and running jobs rest on the old overview, so it is never changed in place.
+        slide = image.with_pixel_size(image.pixel_size)
+    else:
+        slide = image
+    require_scene(slide.name, scene, len(slide.scene_names))
     return slide if mpp is None else slide.with_mpp(mpp)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import threading
+import time
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import cachetools
@@ -16,6 +20,10 @@ from ..core.warnings import ResultWarning
 #: Values in ``Pixels.gaps``; zero is a pixel that was read.
 UNSCANNED, UNREADABLE = 1, 2
 _CACHE_BYTES = 192 << 20
+#: Seconds to wait before each new try, when the drive fails to deliver a chunk.
+_RETRY_PAUSES = (0.0, 0.05, 0.25)
+#: For this long, a chunk that would not decode is not tried again.
+_DAMAGE_SECONDS = 5.0
 
 
 class Pixels(NamedTuple):
@@ -73,6 +81,13 @@ class Source(ABC):
     bounds_origin: tuple[int, int] = (0, 0)
     #: A unique name for the scan, where the format has one.
     scan_id: str | None = None
+    #: The file's scans, of which this is number ``scene``, counted from 1.
+    scene_names: tuple[str, ...] = ("Scene 1",)
+    scene: int = 1
+    #: The scene that opens when none is asked for.
+    default_scene: int = 1
+    #: Why the pixel size that the file states is not believed.
+    rejected_pixel_size: str | None = None
     #: What the reader could not decide about the file.
     warnings: tuple[ResultWarning, ...] = ()
 
@@ -80,31 +95,77 @@ class Source(ABC):
         self.format_name = format_name
         self.levels = tuple(levels)
         self.stored_levels = self.levels
+        #: How many chunks the drive has failed to deliver, which says nothing of the file.
+        self.drive_failures = 0
+        self._drive_is_down = False
         base = self.levels[0]
         # Strips span the image, so neighbouring tiles need the same few thousand rows.
         room = max(_CACHE_BYTES, 4 * base.chunk_width * min(base.chunk_height + 2400, base.height))
-        self._chunk = cachetools.cached(
-            cachetools.LRUCache(room, lambda chunk: chunk.rgb.nbytes),
-            condition=threading.Condition(),
-        )(self._decode_or_gap)
+        self._cache_lock = threading.Condition()
+        self._chunks: cachetools.LRUCache[Any, Pixels] = cachetools.LRUCache(
+            room, lambda chunk: chunk.rgb.nbytes
+        )
+        self._damaged_until: dict[tuple[int, int, int], float] = {}
+        # Through a weak reference, so that the last strong one frees the cache at once.
+        self._cached_chunk = cachetools.cached(self._chunks, condition=self._cache_lock)(
+            partial(Source._decode_patiently, weakref.proxy(self))
+        )
 
     @abstractmethod
     def decode(self, level: int, column: int, row: int) -> Pixels:
         """Decode a chunk, which may be padded past the level's edge. Raise if it is damaged."""
 
-    def _decode_or_gap(self, level: int, column: int, row: int) -> Pixels:
-        info = self.levels[level]
+    def stored_digest(self) -> bytes | None:
+        """A digest of the stored pixel data, where that is quicker than decoding it."""
+        return None
+
+    def as_stored(self) -> Source:
+        """This image with its channels in the file's order, on which fingerprints are taken."""
+        return self
+
+    def close(self) -> None:
+        """Free the cached chunks and any open file. A later read opens the file again."""
+        with self._cache_lock:
+            self._chunks.clear()
+            self._damaged_until.clear()
+
+    def __del__(self) -> None:
+        with suppress(AttributeError):  # it never finished opening
+            self.close()
+
+    def _decode_patiently(self, level: int, column: int, row: int) -> Pixels:
+        """Decode a chunk, trying again if it fails, as reads from a network drive can."""
+        # A drive that has gone must not cost every remaining chunk its pauses.
+        for pause in () if self._drive_is_down else _RETRY_PAUSES:
+            try:
+                return self.decode(level, column, row)
+            except OSError:
+                time.sleep(pause)
+            except Exception:  # some libraries report a failed read as damage
+                break
+        chunk = self.decode(level, column, row)
+        self._drive_is_down = False
+        return chunk
+
+    def _chunk(self, level: int, column: int, row: int) -> Pixels:
+        """A decoded chunk, or a gap where it cannot be read. Gaps are never cached for good."""
+        info, place = self.levels[level], (level, column, row)
         height = min(info.chunk_height, info.height - row * info.chunk_height)
         width = min(info.chunk_width, info.width - column * info.chunk_width)
+        if self._damaged_until.get(place, 0) > time.monotonic():
+            return gap(height, width, UNREADABLE)
         try:
-            chunk = self.decode(level, column, row)
+            chunk = self._cached_chunk(*place)
+            if chunk.rgb.shape[0] >= height and chunk.rgb.shape[1] >= width:
+                return chunk
         except MemoryError:
             raise
+        except OSError:
+            self._drive_is_down = True
+            self.drive_failures += 1
         except Exception:  # every codec has errors of its own
-            return gap(height, width, UNREADABLE)
-        if chunk.rgb.shape[0] < height or chunk.rgb.shape[1] < width:
-            return gap(height, width, UNREADABLE)
-        return chunk
+            self._damaged_until[place] = time.monotonic() + _DAMAGE_SECONDS
+        return gap(height, width, UNREADABLE)
 
     def window(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         """Read a rectangle in a level's own pixels. What lies outside the level is unscanned."""

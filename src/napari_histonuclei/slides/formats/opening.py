@@ -44,11 +44,19 @@ def is_slide_folder(path: Path) -> bool:
     return path.is_dir() and (_is_zarr(path) or bool(_dicom_files(path)))
 
 
-def open_source(path: Path) -> Source:
+def count_scenes(path: Path) -> int:
+    """How many scans a file holds. One that cannot be opened counts as one."""
+    try:
+        return len(open_source(path).scene_names)
+    except (HistonucleiError, OSError):
+        return 1
+
+
+def open_source(path: Path, scene: int | None = None) -> Source:
     if not path.exists():
         raise HistonucleiError(f"{path} does not exist.")
     try:
-        return _open(path)
+        return _open(path, scene)
     except (HistonucleiError, PermissionError):
         raise
     except Exception as error:  # a damaged header can fail anywhere in a parser
@@ -57,7 +65,7 @@ def open_source(path: Path) -> Source:
         ) from error
 
 
-def _open(path: Path) -> Source:
+def _open(path: Path, scene: int | None) -> Source:
     if path.is_dir():
         if _is_zarr(path):
             return open_ome_zarr(path)
@@ -72,7 +80,7 @@ def _open(path: Path) -> Source:
         is_tiff = file.read(4) in _TIFF_MAGIC
     vendor = openslide.OpenSlide.detect_format(path)
     if is_tiff and vendor in _PLAIN_TIFF_VENDORS:
-        return TiffSource(path)
+        return TiffSource(path, scene)
     if vendor:
         return OpenSlideSource(path)
     if path.suffix.lower() == ".mrxs":

@@ -18,13 +18,13 @@ from ...core.errors import HistonucleiError
 from .. import colour
 from ..pixel_size import declared_pixel_size
 from ..source import UNSCANNED, Level, Pixels, PixelSize, Source, gap, measure_downsample
+from .scenes import StoredImage, find_scans, require_scene, scene_names
 
 #: The most pixels that a file may force us to decode in one piece.
 MAX_FLAT_PIXELS = 400_000_000
 _RAW_ROWS = 64
 #: Tells libjpeg that the components are R, G and B, as they are in Aperio's tiles.
 _ADOBE_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-_NOT_THE_SLIDE = ("label", "macro", "overview", "thumbnail")
 #: None, LZW, Deflate, PackBits and Zstandard. Image codecs convert to RGB themselves.
 _KEEPS_YCBCR = (1, 5, 8, 32946, 32773, 50000)
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
@@ -131,10 +131,20 @@ def _middle_plane_pages(series: tifffile.TiffPageSeries) -> list[Any]:
 
 
 class TiffSource(Source):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scene: int | None = None) -> None:
         self._file = file = tifffile.TiffFile(path)
         file.filehandle.set_lock(True)
-        series = _slide_series(file)
+        images = [
+            StoredImage(one.name or "", one.keyframe.imagewidth, one.keyframe.imagelength, None)
+            for one in file.series
+        ]
+        scans = find_scans(path, images)
+        require_scene(path.name, scene, len(scans))
+        self.scene_names = scene_names([images[i].name for i in scans])
+        largest = max(scans, key=lambda i: images[i].width * images[i].height)
+        self.default_scene = scans.index(largest) + 1
+        self.scene = scene or self.default_scene
+        series = file.series[scans[self.scene - 1]]
         stored = [_StoredLevel(level) for level in series.levels]
         base = stored[0]
         if base.level.chunk_width * base.level.chunk_height > MAX_FLAT_PIXELS:
@@ -181,9 +191,10 @@ class TiffSource(Source):
             return gap(self.levels[level].chunk_height, self.levels[level].chunk_width, UNSCANNED)
         return colour.to_pixels(samples, self._top)
 
-    def __del__(self) -> None:
-        with suppress(AttributeError):  # the file never opened
+    def close(self) -> None:
+        with self._file.filehandle.lock:
             self._file.close()
+        super().close()
 
 
 def too_large(path: Path, width: int, height: int) -> HistonucleiError:
@@ -191,12 +202,6 @@ def too_large(path: Path, width: int, height: int) -> HistonucleiError:
         f"{path.name} holds {width:,} × {height:,} pixels in one piece, and the limit is "
         f"{MAX_FLAT_PIXELS // 10**6} million. Save it as a tiled TIFF."
     )
-
-
-def _slide_series(file: tifffile.TiffFile) -> tifffile.TiffPageSeries:
-    """The largest image that is not a label or macro photograph, which can show a name."""
-    scans = [s for s in file.series if (s.name or "").lower().split(" ")[0] not in _NOT_THE_SLIDE]
-    return max(scans or file.series, key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
 
 
 def _spread(stored: _StoredLevel) -> Iterator[NDArray[Any]]:
