@@ -149,7 +149,7 @@ def test_geojson_is_moved_by_the_bounds_and_warns_of_points_off_the_slide(read):
     found = read("a.geojson", GEOJSON, origin=(40, 30))
     assert rows(found) == [[40.5, 31.5, ""], [144.5, 54.5, "Tumor"]]
     assert found.points.source.tolist() == ["person", "model"]
-    [(name, region)] = found.regions
+    [(name, region)] = [(r.name, r.shape) for r in found.regions]
     assert (name, region.area, region.bounds[:2]) == ("core", 80_000, (239.5, 229.5))
     assert "1 of 3 points lie outside" in found.notes[-1]
 
@@ -162,7 +162,7 @@ def test_xml_gives_the_centres_of_outlines_and_no_bounds_offset(read, text):
 
 
 def test_a_large_outline_is_a_region(read):
-    [(name, region)] = read("a.xml", IMAGESCOPE).regions
+    [(name, region)] = [(r.name, r.shape) for r in read("a.xml", IMAGESCOPE).regions]
     assert (name, region.area) == ("core", pytest.approx(np.pi * 200 * 100, rel=0.01))
 
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from ..core.atomic import atomic_path, require_writable
 from ..core.errors import HistonucleiError
-from ..exchange.nuclei_export import write_csv
+from ..exchange.tables import write_csv
 from ..slides.slide import open_slide
 from .records import Target, readable
 from .report import write_report

@@ -200,7 +200,8 @@ class SubtypeAnalysis(_Common):
             return self.region
         from ..exchange.importing.reading import read_annotations
 
-        _, outlines, notes = read_annotations(self.regions, slide)
+        _, regions, notes, _ = read_annotations(self.regions, slide)
+        outlines = [(region.name or region.region_class, region.shape) for region in regions]
         if not outlines:
             raise HistonucleiError(f"{self.regions.name} outlines no region on {slide.name}.")
         for note in notes:

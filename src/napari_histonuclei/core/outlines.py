@@ -8,6 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 from shapely.geometry.base import BaseGeometry
 
 
+def valid_area(shape: BaseGeometry) -> BaseGeometry:
+    """Repair a shape, and keep only the parts of it that have an area."""
+    valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
+    if valid.geom_type in ("Polygon", "MultiPolygon"):
+        return valid
+    areas = [part for part in shapely.get_parts(valid) if part.area]
+    return shapely.union_all(areas) if areas else shapely.Polygon()
+
+
 def polygon(vertices: ArrayLike) -> BaseGeometry:
     """A hand-drawn outline may cross itself, or be no more than a dot."""
     corners = np.reshape(np.asarray(vertices, float), (-1, 2))

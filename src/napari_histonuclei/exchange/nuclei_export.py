@@ -3,27 +3,51 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
-from .tables import as_text
+from .qupath import classification, write_features
+from .tables import encode_texts, write_csv
 
 FORMATS = ("csv", "parquet", "geojson")
 _ROWS_AT_ONCE = 100_000
 
 
 def export_nuclei(
-    nuclei: pd.DataFrame, path: str | Path, *, origin: tuple[int, int] = (0, 0)
+    nuclei: pd.DataFrame,
+    path: str | Path,
+    *,
+    origin: tuple[int, int] = (0, 0),
+    class_colours: Mapping[str, str] | None = None,
 ) -> None:
-    """Write ``nuclei`` in the format that the file's ending names.
+    """Write a table of nuclei, with all its columns, in the format that the file's ending names.
 
-    ``origin`` is the slide's ``bounds_origin``, from which QuPath counts. Only GeoJSON uses it.
+    In GeoJSON each nucleus is a point detection. Its numbers are QuPath's measurements, with true
+    and false as 1 and 0, and its text is QuPath's metadata.
+
+    Parameters
+    ----------
+    nuclei : pandas.DataFrame
+        ``x`` and ``y`` in level-0 pixels, and any other columns.
+    path : str or Path
+        Ends in ``.csv``, ``.parquet`` or ``.geojson``.
+    origin : (int, int)
+        The slide's ``bounds_origin``, from which QuPath counts. Only GeoJSON uses it.
+    class_colours : mapping, optional
+        From the name of a class to ``#rrggbb``. Only GeoJSON uses it.
+
+    Examples
+    --------
+    >>> slide = open_slide("case.svs")
+    >>> export_nuclei(detect_nuclei(slide), "case.geojson", origin=slide.bounds_origin)
     """
     path = Path(path)
     kind = path.suffix.lower().lstrip(".")
@@ -31,67 +55,78 @@ def export_nuclei(
         raise HistonucleiError(
             f"Cannot export to {path.name}: end the name in .csv, .parquet or .geojson."
         )
+    nuclei = nuclei.rename(columns=str).infer_objects()
+    if not {"x", "y"} <= set(nuclei.columns) or not nuclei.columns.is_unique:
+        raise HistonucleiError(
+            f"Cannot export to {path.name}: the table needs columns x and y, and no two columns "
+            "of one name."
+        )
     if kind == "csv":
         write_csv(nuclei, path)
-        return
+    elif kind == "parquet":
+        _write_parquet(nuclei, path)
+    else:
+        starts = range(0, len(nuclei), _ROWS_AT_ONCE)
+        parts = (nuclei.iloc[start : start + _ROWS_AT_ONCE] for start in starts)
+        write_features((_features(part, origin, class_colours or {}) for part in parts), path)
+
+
+def _write_parquet(nuclei: pd.DataFrame, path: Path) -> None:
+    # A column of Parquet has one type.
+    mixed = [name for name in nuclei if pd.api.types.infer_dtype(nuclei[name]).startswith("mixed")]
+    typed = nuclei.astype(dict.fromkeys(mixed, str))
     with atomic_path(path) as scratch:
-        if kind == "parquet":
-            nuclei.to_parquet(scratch, index=False, write_page_checksum=True)
+        typed.to_parquet(scratch, index=False, write_page_checksum=True)
+
+
+def _join(*parts: pa.Array | str) -> pa.Array:
+    """Join texts row by row. A row in which any part is missing is itself missing."""
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _json_numbers(column: pd.Series[Any]) -> pa.Array:
+    """Write numbers as JSON does; NaN and infinity, which it lacks, become missing."""
+    values = column.to_numpy(float, na_value=np.nan)
+    return pa.array(values, mask=~np.isfinite(values)).cast(pa.string())
+
+
+def _json_member(name: str, values: pa.Array) -> pa.Array:
+    """Write ``,"name":value`` for each row, or nothing where the value is missing."""
+    return _join(f",{json.dumps(name)}:", values).fill_null("")
+
+
+def _json_objects(columns: dict[str, pa.Array]) -> pa.Array:
+    members = _join(*(_json_member(name, values) for name, values in columns.items()))
+    return _join("{", pc.utf8_ltrim(members, ","), "}")
+
+
+def _features(
+    nuclei: pd.DataFrame, origin: tuple[int, int], class_colours: Mapping[str, str]
+) -> list[str]:
+    """Write features column by column, since millions of dictionaries would take a minute."""
+
+    def json_class(name: str) -> str | None:
+        return json.dumps(classification(name, class_colours.get(name))) if name else None
+
+    measurements, metadata, properties = {}, {}, []
+    for name, column in nuclei.drop(columns=["x", "y"]).items():
+        if name == "class":
+            properties.append(_json_member("classification", encode_texts(column, json_class)))
+        elif pd.api.types.is_numeric_dtype(column):
+            measurements[str(name)] = _json_numbers(column)
         else:
-            _write_geojson(nuclei, scratch, origin)
+            metadata[str(name)] = encode_texts(column, json.dumps)
+    for group, columns in (("measurements", measurements), ("metadata", metadata)):
+        if columns:
+            properties.append(_json_member(group, _json_objects(columns)))
 
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write any table so that a spreadsheet shows its text as text."""
-    words = table.select_dtypes(exclude="number").columns
-    safe = table.assign(**{name: table[name].map(as_text, na_action="ignore") for name in words})
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
-        file.write(table.head(0).to_csv(index=False, lineterminator="\n").encode())
-        options = pyarrow.csv.WriteOptions(include_header=False)
-        pyarrow.csv.write_csv(pa.Table.from_pandas(safe, preserve_index=False), file, options)
-
-
-def _write_geojson(nuclei: pd.DataFrame, path: Path, origin: tuple[int, int]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write('{"type":"FeatureCollection","features":[\n')
-        for start in range(0, len(nuclei), _ROWS_AT_ONCE):
-            features = _features(nuclei.iloc[start : start + _ROWS_AT_ONCE], origin)
-            file.write((",\n" if start else "") + ",\n".join(features))
-        file.write("\n]}\n")
-
-
-def _features(nuclei: pd.DataFrame, origin: tuple[int, int]) -> list[str]:
-    """Features are joined column by column, since millions of dictionaries would take a minute."""
-
-    def numbers(values: pd.Series[float]) -> pa.Array:
-        return pa.array(values.to_numpy(float), from_pandas=True).cast(pa.string())
-
-    def join(*parts: pa.Array | str) -> pa.Array:
-        return pc.binary_join_element_wise(*parts, "")
-
-    def words(column: str) -> pa.Array:
-        values = pd.Categorical(nuclei[column])
-        quoted = pa.array([json.dumps(str(name)) for name in values.categories], pa.string())
-        return quoted.take(pa.array(values.codes, mask=values.codes < 0))
-
-    # QuPath counts from the pixel's corner, and we from its centre.
-    x, y = (
-        numbers((nuclei[axis] + 0.5 - start).round(2))
-        for axis, start in zip("xy", origin, strict=True)
-    )
-    optional = [join(',"measurements":{"score":', numbers(nuclei["score"]), "}")]
-    if "class" in nuclei:
-        optional.append(join(',"classification":{"name":', words("class"), "}"))
-    if "source" in nuclei:
-        chooser = [',"class_source":', words("class_source")] if "class_source" in nuclei else []
-        optional.append(join(',"metadata":{"source":', words("source"), *chooser, "}"))
-    features = join(
+    xy = nuclei[["x", "y"]].to_numpy(float) + 0.5 - origin
+    x, y = (_json_numbers(pd.Series(axis)) for axis in xy.round(2).T)
+    features = _join(
         '{"type":"Feature","geometry":{"type":"Point","coordinates":[',
-        x,
-        ",",
-        y,
+        _join(x, ",", y),
         ']},"properties":{"objectType":"detection"',
-        *(part.fill_null("") for part in optional),
+        *properties,
         "}}",
     )
     return list(features.drop_null().to_pylist())

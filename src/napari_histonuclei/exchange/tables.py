@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
 
 MAX_FILE_BYTES = 2_000_000_000
@@ -32,6 +33,28 @@ _GROUPED = r"[+-]?[1-9]\d{0,2}"
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from running a name as a formula. ``Table.text`` undoes this."""
     return f"'{cell}" if cell.startswith(_FORMULA_START) else cell
+
+
+def encode_texts(column: pd.Series[Any], encode: Callable[[str], str | None]) -> pa.Array:
+    """Encode a column as text, each distinct value only once. What is missing stays missing."""
+    codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
+    texts = pa.array([encode(str(value)) for value in distinct], pa.string())
+    return texts.take(pa.array(codes, mask=codes < 0))
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write any table so that a spreadsheet shows its text as text."""
+    names = [as_text(str(name)) for name in table.columns]
+    columns = [
+        pa.array(column, from_pandas=True)
+        if pd.api.types.is_numeric_dtype(column)
+        else encode_texts(column, as_text)
+        for _, column in table.infer_objects().items()
+    ]
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+        options = pyarrow.csv.WriteOptions(include_header=False)
+        pyarrow.csv.write_csv(pa.table(columns, names=names), file, options)
 
 
 def column_name(name: str) -> str:

@@ -34,7 +34,7 @@ def adopt(work: SlideWork, annotations: Annotations, name: str, *, complete: boo
     xy, scores = points[["x", "y"]].to_numpy(), points["score"].to_numpy(np.float32)
     whole = pixel_box(0, 0, slide.width, slide.height)
     area = (
-        shapely.union_all([shape for _, shape in annotations.regions] or [whole])
+        shapely.union_all([region.shape for region in annotations.regions] or [whole])
         if complete
         else None
     )

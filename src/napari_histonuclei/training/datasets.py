@@ -17,8 +17,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ..core.atomic import require_writable
 from ..core.errors import HistonucleiError
-from ..exchange.nuclei_export import write_csv
-from ..exchange.tables import read_table
+from ..exchange.tables import read_table, write_csv
 from ..slides.formats.opening import SUFFIXES
 from ..slides.slide import Slide, open_slide
 

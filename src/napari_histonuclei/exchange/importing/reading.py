@@ -9,15 +9,16 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pandas as pd
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 from ...core.errors import HistonucleiError
 from ...core.geometry import pixel_box
 from ...core.nuclei import who
-from ...slides.slide import Slide
+from ...core.regions import Region
+from ...slides.slide import Slide, open_slide
 from ..tables import MAX_FILE_BYTES
 from .found import Found, Origin, Outline, point_rows
 from .geojson import read_geojson
+from .slide_names import choose_image
 from .tabular import read_points_table
 from .xml import read_xml
 
@@ -29,8 +30,9 @@ class Annotations(NamedTuple):
     """In level-0 pixels. ``points`` has x, y, class, score, source and class_source."""
 
     points: pd.DataFrame
-    regions: list[tuple[str, BaseGeometry]]
+    regions: list[Region]
     notes: list[str]
+    class_colours: dict[str, str]
 
 
 def _read(path: Path) -> Found:
@@ -65,13 +67,19 @@ def _are_nuclei(outlines: list[Outline], microns: float) -> list[bool]:
     return [o.detected or area <= limit for o, area in zip(outlines, areas, strict=True)]
 
 
-def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False) -> Annotations:
+def read_annotations(
+    path: str | Path,
+    slide: Slide | str | Path,
+    *,
+    in_microns: bool = False,
+    image: str | None = None,
+) -> Annotations:
     """Read points, the centres of outlines, and regions.
 
     ``in_microns`` is for files that do not state their unit, such as Fiji's results from a
     calibrated image. What lies off the slide is left out, with a note.
     """
-    path = Path(path)
+    path, slide = Path(path), open_slide(slide)
     found, mpp = _read(path), slide.require_mpp()
     scale = 1 / mpp if in_microns or found.in_microns else 1.0
     if found.origin is Origin.PERHAPS_QUPATH:
@@ -98,12 +106,11 @@ def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False
                 )
         else:
             placed = shapely.transform(shape, lambda xy: xy * scale + shift)
-            regions.append((outline.title or outline.name, placed))
+            regions.append(Region(placed, outline.title, outline.name))
     points = found.points
     if found.images:
-        points = points[[image.lower().startswith(slide.name.lower()) for image in found.images]]
-        if points.empty:
-            raise HistonucleiError(f"{path.name} lists several images, and none is {slide.name}.")
+        own = choose_image(sorted(set(found.images)), slide, path.name, image)
+        points = points[[name == own for name in found.images]]
     if centres:
         found.notes.append(f"Outlines that became nuclei: {len(centres):,}.")
         points = pd.concat([points, point_rows(*map(list, zip(*centres, strict=True)))])
@@ -116,7 +123,9 @@ def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False
     last = np.array([slide.width, slide.height]) - 0.51
     on_slide = ((xy >= -1) & (xy <= last + 1)).all(axis=1)
     whole = pixel_box(0, 0, slide.width, slide.height)
-    kept = [(name, shape & whole) for name, shape in regions if (shape & whole).area]
+    kept = [
+        Region(r.shape & whole, r.name, r.region_class) for r in regions if (r.shape & whole).area
+    ]
     notes = list(found.notes)
     for what, count, total in (
         ("points", on_slide.sum(), len(xy)),
@@ -137,5 +146,16 @@ def read_annotations(path: str | Path, slide: Slide, *, in_microns: bool = False
         class_source=who(by_person | points["classified"].to_numpy()),
     )
     return Annotations(
-        table[on_slide].drop(columns=["by_model", "classified"]).reset_index(drop=True), kept, notes
+        table[on_slide].drop(columns=["by_model", "classified"]).reset_index(drop=True),
+        kept,
+        notes,
+        {},
     )
+
+
+def read_regions(path: str | Path, slide: Slide | str | Path) -> list[Region]:
+    """Read the regions that a file outlines on a slide."""
+    slide = open_slide(slide)
+    if not (regions := read_annotations(path, slide).regions):
+        raise HistonucleiError(f"{Path(path).name} outlines no region on {slide.name}.")
+    return regions

@@ -9,7 +9,7 @@ import pandas as pd
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
-from ...exchange.nuclei_export import write_csv
+from ...exchange.tables import write_csv
 from ...study.class_counts import class_counts
 from ..session import Session
 from .controls import Folded, ask_save, button, column

@@ -86,9 +86,9 @@ class ExchangePanel(QWidget):
         if found.regions:
             shapes = session.shapes()
             parts = [
-                (name, part)
-                for name, shape in found.regions
-                for part in shapely.get_parts(shape)
+                (region.name or region.region_class, part)
+                for region in found.regions
+                for part in shapely.get_parts(region.shape)
                 if part.area
             ]
             names = [*shapes.features["name"], *(name for name, _ in parts)]

@@ -13,7 +13,7 @@ from ...analyses.patches.job import PatchJob
 from ...analyses.patches.result import PatchMap
 from ...core.classes import map_colours
 from ...exchange.map_export import export_patches
-from ...exchange.nuclei_export import write_csv
+from ...exchange.tables import write_csv
 from ...models.devices import choose_device
 from ...models.kinds import Task
 from ..layers.overlays import PATCHES

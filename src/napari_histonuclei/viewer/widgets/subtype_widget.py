@@ -13,7 +13,7 @@ from ... import __version__
 from ...analyses.subtype.job import Regions, SubtypeJob
 from ...analyses.subtype.result import MIXTURE, SubtypeResults
 from ...core.classes import map_colours
-from ...exchange.nuclei_export import write_csv
+from ...exchange.tables import write_csv
 from ...models.devices import choose_device
 from ...models.kinds import Task
 from ...models.subtype.calibration import UNDETERMINED
