@@ -1,44 +1,96 @@
-"""Parts of a slide, as shapely geometry in level-0 pixels."""
+"""Positions and areas on a slide, and the half pixel between its two kinds of coordinate.
+
+Everything is in level-0 pixels, with whole numbers at pixel centres. Other programs, and grids of
+any other step, count from the corner of the first pixel, which is at -0.5.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from shapely.geometry.base import BaseGeometry
 
 from .errors import HistonucleiError
 
 #: A shape, or x, y, width and height.
 RegionLike = BaseGeometry | Sequence[float]
+#: Moves a point off an edge, so that it belongs to the area right of it or below it.
+EDGE_NUDGE = 1e-6
+_HALF_PIXEL = 0.5
 
 
 class Extent(Protocol):
     """What geometry needs to know of a slide."""
 
-    name: str
-    width: int
-    height: int
+    @property
+    def name(self) -> str: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+
+
+def to_corner_coordinates(positions: ArrayLike) -> NDArray[np.float64]:
+    """Convert our positions to ones that count from the slide's corner."""
+    return np.asarray(positions, np.float64) + _HALF_PIXEL
+
+
+def from_corner_coordinates(positions: ArrayLike) -> NDArray[np.float64]:
+    """Convert positions that count from the slide's corner to ours."""
+    return np.asarray(positions, np.float64) - _HALF_PIXEL
+
+
+def to_grid(positions: ArrayLike, step: float) -> NDArray[np.float64]:
+    """Convert level-0 positions to the pixels of an image that are ``step`` times as wide."""
+    return from_corner_coordinates(to_corner_coordinates(positions) / step)
+
+
+def from_grid(positions: ArrayLike, step: float) -> NDArray[np.float64]:
+    """Convert positions in pixels that are ``step`` level-0 pixels wide to level 0."""
+    return from_corner_coordinates(to_corner_coordinates(positions) * step)
+
+
+def grid_index(positions: ArrayLike, step: float) -> NDArray[np.intp]:
+    """Find the square of side ``step`` that holds each level-0 position."""
+    return np.floor(to_corner_coordinates(positions) / step).astype(np.intp)
 
 
 def pixel_box(x: float, y: float, width: float, height: float) -> BaseGeometry:
-    """The area of a block of pixels, whose edges lie half a pixel from the centres."""
-    return shapely.box(x - 0.5, y - 0.5, x + width - 0.5, y + height - 0.5)
+    """Make the area of a block of pixels, whose edges lie half a pixel from the centres."""
+    return shapely.box(*from_corner_coordinates([x, y, x + width, y + height]))
+
+
+def whole_slide(slide: Extent) -> BaseGeometry:
+    return pixel_box(0, 0, slide.width, slide.height)
+
+
+def valid_area(shape: BaseGeometry) -> BaseGeometry:
+    """Mend a shape that crosses itself, and drop any lines and points from it."""
+    mended = shapely.make_valid(shape, method="structure", keep_collapsed=False)
+    if mended.geom_type in ("Polygon", "MultiPolygon"):
+        return mended
+    pieces = [piece for piece in shapely.get_parts(mended) if piece.area]
+    return shapely.union_all(pieces) if pieces else shapely.Polygon()
+
+
+def as_shape(region: RegionLike) -> BaseGeometry:
+    """Turn x, y, width and height into a shape. A shape is mended if need be."""
+    if isinstance(region, BaseGeometry):
+        return valid_area(region)
+    if len(region) != 4 or not np.isfinite(region).all() or min(region[2:]) <= 0:
+        raise HistonucleiError("A region is x, y, width and height, with a positive size.")
+    return pixel_box(*region)
 
 
 def resolve_region(slide: Extent, region: RegionLike | None) -> BaseGeometry:
-    """The part of ``region`` that is on the slide; the whole slide for None."""
-    whole = pixel_box(0, 0, slide.width, slide.height)
+    """Give the part of ``region`` that is on the slide, or the whole slide for None."""
     if region is None:
-        return whole
-    if not isinstance(region, BaseGeometry):
-        if len(region) != 4 or not np.isfinite(region).all() or min(region[2:]) <= 0:
-            raise HistonucleiError("A region is x, y, width and height, with a positive size.")
-        region = pixel_box(*region)
-    inside = shapely.make_valid(region, method="structure", keep_collapsed=False) & whole
+        return whole_slide(slide)
+    inside = valid_area(as_shape(region) & whole_slide(slide))
     if inside.area == 0:
         raise HistonucleiError(
             f"The region lies outside {slide.name}, which is {slide.width} × {slide.height} pixels."
@@ -46,17 +98,16 @@ def resolve_region(slide: Extent, region: RegionLike | None) -> BaseGeometry:
     return inside
 
 
-def covers(
-    region: BaseGeometry, x: NDArray[np.float64], y: NDArray[np.float64]
-) -> NDArray[np.bool_]:
-    """Which points lie in ``region``; ``x`` and ``y`` broadcast against each other.
+def covers(region: BaseGeometry, x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.bool_]:
+    """Tell which points lie in ``region``; ``x`` and ``y`` broadcast against each other.
 
     A point on the edge between two regions belongs to the one right of it or below it.
     """
-    x, y = x + 1e-6, y + 1e-6
+    x, y = x + EDGE_NUDGE, y + EDGE_NUDGE
     left, top, right, bottom = region.bounds
     inside = ((x >= left) & (x < right)) & ((y >= top) & (y < bottom))
-    if not inside.any() or region.area >= (right - left) * (bottom - top) * (1 - 1e-12):
+    is_rectangle = region.area >= (right - left) * (bottom - top) * (1 - 1e-12)
+    if is_rectangle or not inside.any():
         return inside
     # Clipping also makes a private copy, and GEOS geometry is not safe to share between threads.
     near = shapely.clip_by_rect(region, x.min() - 1, y.min() - 1, x.max() + 1, y.max() + 1)

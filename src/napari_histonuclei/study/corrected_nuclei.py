@@ -15,7 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from ..analyses.detection.result import Detections, Summary, nucleus_table
 from ..core.classes import NO_CLASS, find_class
 from ..core.geometry import covers
-from ..core.grid import Bounds, Key, bounds_of, by_cell, grid_bounds, grid_keys, grown
+from ..core.grid import Bounds, Key, bounds_of, grid_bounds, grid_keys, group_by_square, grown
 from ..core.nuclei import who
 from ..models.detection.detector import LOWEST_SCORE, Candidates
 from .corrections import Corrections
@@ -95,7 +95,7 @@ class NucleusTable:
         """Take in an edit that was applied to the corrections."""
         marks = join([edit.removed, edit.added])
         areas = [field.bounds for field in (*edit.checked, *edit.unchecked)]
-        for _, group in by_cell(marks["x"], marks["y"], self._side):
+        for _, group in group_by_square(marks["x"], marks["y"], self._side):
             areas.append(bounds_of(marks["x"][group], marks["y"][group], 0))
         self._rebuild({key for area in areas for key in self._keys(grown(area, self.reach))})
 
@@ -149,7 +149,7 @@ class NucleusTable:
     def near(self, points: Points, radius: float) -> Points:
         """The nuclei within ``radius`` of any of ``points``."""
         parts = []
-        for _, group in by_cell(points["x"], points["y"], self._side):
+        for _, group in group_by_square(points["x"], points["y"], self._side):
             around = self.select(bounds_of(points["x"][group], points["y"][group], radius))
             parts.append(around[nearer_than(around, points[group], radius)])
         found = join(parts)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..core.geometry import covers
-from ..core.grid import Bounds, Key, bounds_of, by_cell, grid_keys
+from ..core.grid import Bounds, Key, bounds_of, grid_keys, group_by_square
 from .marks import NO_POINTS, Edit, Kind, Points, join, places, within
 
 _BUCKET = 1024.0
@@ -27,10 +27,10 @@ class Corrections:
         self._buckets: dict[Key, Points] = {}
 
     def apply(self, edit: Edit) -> None:
-        for key, group in by_cell(edit.removed["x"], edit.removed["y"], _BUCKET):
+        for key, group in group_by_square(edit.removed["x"], edit.removed["y"], _BUCKET):
             marks = self._buckets[key]
             self._buckets[key] = marks[~np.isin(places(marks), places(edit.removed[group]))]
-        for key, group in by_cell(edit.added["x"], edit.added["y"], _BUCKET):
+        for key, group in group_by_square(edit.added["x"], edit.added["y"], _BUCKET):
             self._buckets[key] = join([self._buckets.get(key, NO_POINTS), edit.added[group]])
         if edit.unchecked or edit.checked:
             self.fields = [f for f in self.fields if f not in edit.unchecked] + list(edit.checked)

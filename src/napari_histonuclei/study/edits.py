@@ -9,7 +9,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ..core.errors import HistonucleiError
 from ..core.geometry import covers
-from ..core.grid import bounds_of, by_cell, grown
+from ..core.grid import bounds_of, group_by_square, grown
 from .corrected_nuclei import NucleusTable, nearer_than
 from .marks import NO_POINTS, Edit, Kind, Points, altered, join, make_points, places, within
 
@@ -27,7 +27,7 @@ def _put(table: NucleusTable, marks: Points, replaced: Points = NO_POINTS) -> Ed
         (around["kind"] == Kind.DETECTED) & ~np.isin(places(around), places(touched))
     ]
     removed = []
-    for _, group in by_cell(touched["x"], touched["y"], 1024):
+    for _, group in group_by_square(touched["x"], touched["y"], 1024):
         old = table.corrections.marks(bounds_of(touched["x"][group], touched["y"][group], 1))
         removed.append(old[np.isin(places(old), places(touched[group]))])
     return Edit(join(removed), join([marks, altered(bystanders, kind=Kind.KEPT)]))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ...core.geometry import covers
-from ...core.grid import Bounds, by_cell
+from ...core.grid import Bounds, group_by_square
 from ...inference.tiles import Tile
 from ...models.card import ModelCard
 from ...models.detection.detector import Candidates
@@ -155,7 +155,9 @@ class Detections:
     def put_unsearched(self, found: Candidates) -> None:
         """Add candidates from anywhere on the slide, without adding to the area searched."""
         nowhere = np.zeros((2, 0, 0), bool)
-        for key, group in by_cell(found.xy[:, 0], found.xy[:, 1], self.tile_size * self.scale):
+        for key, group in group_by_square(
+            found.xy[:, 0], found.xy[:, 1], self.tile_size * self.scale
+        ):
             self.put(TileResult(Tile(*key, 0, 0, 0, 0), found.select(group), nowhere))
 
     def whole_cell(self, key: tuple[int, int]) -> TileResult:
@@ -178,7 +180,7 @@ class Detections:
         samples = ((xy + 0.5) / self.scale // SAMPLE_STEP).astype(int)
         keys, (x, y) = (part.T for part in np.divmod(samples, self.tile_size // SAMPLE_STEP))
         found = np.zeros(len(xy), bool)
-        for key, group in by_cell(keys[0], keys[1], 1):
+        for key, group in group_by_square(keys[0], keys[1], 1):
             if key in self.cells:
                 bits = self.cells[key].coverage[0, y[group], x[group] // 8]
                 found[group] = bits >> (7 - x[group] % 8) & 1

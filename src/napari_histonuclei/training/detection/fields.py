@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ...core.errors import HistonucleiError
 from ...core.geometry import covers, pixel_box
-from ...core.grid import Key, by_cell, grid_bounds, grid_keys, grown
+from ...core.grid import Key, grid_bounds, grid_keys, group_by_square, grown
 from ...slides.slide import Slide, open_slide
 from ...slides.tissue import TissueMask
 from ...study.corrected_nuclei import NucleusTable
@@ -65,7 +65,7 @@ def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[Labelled
     """Fields are named by the slide's fingerprint, since a file name can identify a patient."""
     side, marks = field_side(slide), corrections.marks()
     edited = marks[np.isin(marks["kind"], _EDITS)]
-    keys = {key for key, _ in by_cell(edited["x"], edited["y"], side)}
+    keys = {key for key, _ in group_by_square(edited["x"], edited["y"], side)}
     for area in corrections.fields:
         keys.update(grid_keys(grown(area.bounds, -1e-3), side))
     ordered = sorted(keys)

@@ -15,7 +15,7 @@ from PIL import Image
 from ...analyses.stains.fit import sample_tissue
 from ...core.classes import find_class
 from ...core.errors import HistonucleiError
-from ...core.grid import by_cell
+from ...core.grid import group_by_square
 from ...models.card import TrainingData
 from ...models.patches.sdae import PATCH, colour_table
 from ...slides.slide import Slide
@@ -61,7 +61,7 @@ def describe_patches(sets: Sequence[Patches]) -> tuple[TrainingData, ...]:
 def cut_patches(slide: Slide, xy: NDArray[np.intp], scale: float) -> NDArray[np.uint8]:
     """The patches centred on (N, 2) pixels that are ``scale`` level-0 pixels wide."""
     patches = np.empty((len(xy), 3, PATCH, PATCH), np.uint8)
-    for _, group in by_cell(xy[:, 0].astype(float), xy[:, 1].astype(float), 4 * _SQUARE):
+    for _, group in group_by_square(xy[:, 0].astype(float), xy[:, 1].astype(float), 4 * _SQUARE):
         corner = xy[group].min(axis=0)
         x, y = (xy[group] - corner).T
         size = [int(x.max()) + PATCH, int(y.max()) + PATCH]
@@ -109,7 +109,7 @@ def _sample_places(
 ) -> NDArray[np.intp]:
     """Model pixels within squares of ``side`` level-0 pixels, close enough to be quick to read."""
     centres = rng.choice(centres, min(len(centres), 50_000), replace=False)
-    groups = [group for _, group in by_cell(centres[:, 0], centres[:, 1], _SQUARE * scale)]
+    groups = [group for _, group in group_by_square(centres[:, 0], centres[:, 1], _SQUARE * scale)]
     kept = np.concatenate([groups[i] for i in rng.permutation(len(groups))[:_MOST_SQUARES]])
     places = centres[rng.choice(kept, count)] + rng.uniform(-side / 2, side / 2, (count, 2))
     return np.unique((places + 0.5) // scale, axis=0).astype(np.intp)
