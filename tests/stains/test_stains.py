@@ -89,3 +89,10 @@ def test_the_command_writes_what_the_api_computes(command, slide_file, tmp_path)
     expected = separate_stains(slide_file, stains=stains).eosin[50:650, 100:800].compute()
     assert written.shape == (3, 600, 700)
     assert np.allclose(written[1], expected, atol=0.002)
+
+
+@pytest.mark.parametrize("names", [("Hematoxylin", "DAB"), ("HAEMATOXYLIN", "dab ")])
+def test_renamed_h_dab_is_normalised_as_in_lower_case(names):
+    rgb = paint(H_DAB, amounts())
+    assert np.array_equal(normalise(rgb, H_DAB.replace(names=names)), normalise(rgb, H_DAB))
+    assert not H_DAB.replace(names=(names[0], "Eosin")).is_h_dab

@@ -32,8 +32,8 @@ def stain_channel(rgb: NDArray[np.uint8], stains: Stains, channel: int) -> NDArr
 
 def normalise(rgb: NDArray[np.uint8], stains: Stains) -> NDArray[np.uint8]:
     """Repaint (H, W, 3) RGB with standard colours and strengths."""
-    reference = H_DAB if stains.names == H_DAB.names else _REFERENCE
+    reference = H_DAB if stains.is_h_dab else _REFERENCE
     gains = np.divide(reference.strengths, stains.strengths)
-    if reference is H_DAB:
+    if stains.is_h_dab:
         gains[1] = 1  # the amount of DAB is the result of the assay
     return transmitted_light(mix(rgb, stains, reference.matrix * np.append(gains, 0)[:, None]))

@@ -76,7 +76,7 @@ def fit_strengths(stains: Stains, rgb: NDArray[np.uint8], white: Sequence[float]
     strengths = np.percentile(amounts, 99, axis=0)
     # Dense DAB is nearly black and reads as hematoxylin too, so measure that where DAB is not.
     counterstained = amounts[amounts[:, 1] < 0.1, 0]
-    if stains.names == H_DAB.names and len(counterstained) >= _MIN_PIXELS:
+    if stains.is_h_dab and len(counterstained) >= _MIN_PIXELS:
         strengths[0] = np.percentile(counterstained, 99)
     # The floor keeps an absent stain's noise from being amplified.
     return stains.replace(white=white, strengths=np.maximum(strengths, 0.2).tolist())

@@ -66,6 +66,12 @@ class Stains(BaseModel):
         return np.array([*self.vectors, residual / np.linalg.norm(residual)])
 
     @property
+    def is_h_dab(self) -> bool:
+        """Whether the stains are hematoxylin and DAB, in any letter case and either spelling."""
+        first, second = (name.strip().casefold() for name in self.names)
+        return first in ("hematoxylin", "haematoxylin") and second == "dab"
+
+    @property
     def channel_names(self) -> tuple[str, str, str]:
         return (*self.names, "residual")
 

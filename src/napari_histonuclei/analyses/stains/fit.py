@@ -9,7 +9,7 @@ from ...core.geometry import RegionLike, covers, resolve_region
 from ...slides.slide import Slide
 from ...slides.tissue import TissueMask, find_tissue
 from ...stains.macenko import fit_macenko, fit_strengths
-from ...stains.vectors import H_AND_E, H_DAB, Stains
+from ...stains.vectors import H_AND_E, Stains
 
 _PATCHES = 40
 _PATCH = 96
@@ -58,4 +58,4 @@ def stains_for_log(slide: Slide, *, tissue: TissueMask) -> Stains:
     """
     pixels, white = sample_tissue(slide, None, tissue), slide.overview.white
     estimate = fit_macenko(pixels, white)
-    return estimate if estimate.names == H_DAB.names else fit_strengths(H_AND_E, pixels, white)
+    return estimate if estimate.is_h_dab else fit_strengths(H_AND_E, pixels, white)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...core.classes import NO_CLASS
 from ...core.errors import HistonucleiError
 from ...stains.deconvolution import mix
-from ...stains.vectors import H_DAB, Stains
+from ...stains.vectors import Stains
 from ..card import ModelCard
 from .architecture import GRID
 from .detector import LARGEST_TILE, LOWEST_SCORE, Candidates
@@ -29,7 +29,7 @@ _GAIN = 2.0
 def nuclear_channel(rgb: NDArray[np.uint8], stains: Stains) -> NDArray[np.float32]:
     """The (H, W) amount of nuclear stain, which is about 1 in the slide's darkest nuclei."""
     weights = np.array([1 / stains.strengths[0], 0, 0])
-    if stains.names == H_DAB.names:
+    if stains.is_h_dab:
         # A counterstain is faint but its background clear, so it can be amplified more.
         # Where a nuclear marker is positive, DAB hides it.
         weights[:2] = 1.4 * weights[0], 1 / max(stains.strengths)
