@@ -1,0 +1,1 @@
+"""Checks that an image can be trusted: its pixel size and its focus."""
