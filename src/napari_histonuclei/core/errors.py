@@ -16,8 +16,12 @@ class UnknownPixelSizeError(HistonucleiError):
     """The slide does not say how large its pixels are."""
 
 
+class FileInUseError(HistonucleiError):
+    """A file cannot be replaced or renamed, most often because another program has it open."""
+
+
 def explain(error: BaseException) -> str:
-    """One line for a widget or the terminal."""
+    """Put an error into one line for a widget or the terminal."""
     if isinstance(error, HistonucleiError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
@@ -28,7 +32,7 @@ def explain(error: BaseException) -> str:
 
 
 def first_problem(error: ValidationError) -> str:
-    """The first thing wrong with a structured file, with the field that holds it."""
+    """Name the first thing wrong with a structured file, with the field that holds it."""
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     return f"{problem['loc'][0]}: {message}" if problem["loc"] else message
