@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from .stains.vectors import Stains as Stains
 
 __version__ = "0.1.0.dev0"
+
+# ONNX Runtime makes a device id and queues telemetry as it is imported. Only this variable stops
+# that, so it is set here, which every way into the program passes first.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
     "HistonucleiError": "core.errors",

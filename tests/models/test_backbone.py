@@ -1,11 +1,20 @@
 """Finding and downloading a pretrained backbone."""
 
+import errno
+import hashlib
+import re
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from napari_histonuclei import HistonucleiError, load_model, predict_subtype
 from napari_histonuclei.models.subtype.backbone_files import find_backbone
+from napari_histonuclei.models.subtype.method import MethodOptions, new_method
+from napari_histonuclei.models.subtype.transfer import DEFAULT_BACKBONE
 
 
 def test_a_changed_or_missing_backbone_is_named(subtype_model, backbone, tmp_path, two_tissues):
@@ -27,31 +36,110 @@ def test_a_changed_or_missing_backbone_is_named(subtype_model, backbone, tmp_pat
         predict_subtype(two_tissues, moved, mpp=0.5)
 
 
-def test_a_backbone_downloads_once_with_progress_and_offline_is_a_message(
-    backbone, monkeypatch, tmp_path
-):
-    import huggingface_hub
+@pytest.fixture
+def hub(backbone, monkeypatch, tmp_path):
+    """A hub on this computer, with an empty cache. Its ``commits`` end with the main branch."""
+    from huggingface_hub import constants
 
-    (tmp_path / "config.json").write_text('{"architecture": "test_resnet"}')
-    files = {"model.safetensors": backbone, "config.json": tmp_path / "config.json"}
-    held, progress = {}, []
+    config = b'{"architecture": "test_resnet"}'
+    state = SimpleNamespace(commits={"a" * 40: backbone.read_bytes()}, requests=[])
+    state.status, state.gated = 200, False
 
-    def download(repository, file, tqdm_class):
-        assert repository == "lab/net"
-        tqdm_class(total=10).update(10)
-        return held.setdefault(file, str(files[file]))
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            state.requests.append((self.path, self.headers))
+            *_, revision, file = self.path.split("/")
+            commit = list(state.commits)[-1] if revision == "main" else revision
+            body = config if file == "config.json" else state.commits.get(commit, b"")
+            status, code = state.status, None
+            if state.gated and "authorization" not in self.headers:
+                status, code = 401, "GatedRepo"
+            elif commit not in state.commits:
+                status, code = 404, "RevisionNotFound"
+            self.send_response(status)
+            if code:
+                self.send_header("X-Error-Code", code)
+            self.send_header("X-Repo-Commit", commit)
+            self.send_header("ETag", hashlib.sha256(body).hexdigest())
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            return body
 
-    def offline(*_, **__):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("no connection")
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, file: held.get(file))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    with pytest.raises(HistonucleiError, match="connect to the internet"):
-        find_backbone("hf-hub:lab/net")
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+        yield state
+        server.shutdown()
+
+
+def test_a_backbone_downloads_once_with_progress(hub, backbone):
+    progress = []
+    files = find_backbone("hf-hub:lab/net", lambda *amounts: progress.append(amounts))
+    assert files.weights.read_bytes() == backbone.read_bytes()
+    assert progress[-1] == (backbone.stat().st_size,) * 2
+    hub.requests.clear()
+    assert find_backbone("lab/net") == files
+    assert not hub.requests
     with pytest.raises(HistonucleiError, match="no pretrained backbone"):
         find_backbone("resnet18.no_such_tag")
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert find_backbone("hf-hub:lab/net", lambda *p: progress.append(p)).weights == backbone
-    assert progress == [(10, 10)]
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    assert find_backbone("lab/net").architecture == "test_resnet"
+
+
+def test_a_model_keeps_its_backbone_when_the_hub_moves_on(hub, tmp_path):
+    trained = new_method("transfer", MethodOptions(backbone="lab/net"), "cpu")
+    trained.load()
+    shutil.rmtree(tmp_path / "hub")
+    hub.commits["b" * 40] = b"other weights"
+    elsewhere = new_method("transfer", trained.options, "cpu")
+    elsewhere.load()
+    assert elsewhere.options == trained.options
+
+
+def test_the_default_backbone_is_asked_for_by_its_commit(hub):
+    with pytest.raises(HistonucleiError, match="no longer has the version"):
+        find_backbone(DEFAULT_BACKBONE)
+    assert re.search("/resolve/[0-9a-f]{40}/", hub.requests[0][0])
+
+
+def test_the_hub_gets_no_telemetry_and_a_token_only_if_it_demands_one(hub):
+    find_backbone("lab/open")
+    for path, headers in hub.requests:
+        assert "/resolve/" in path
+        assert "authorization" not in headers
+        assert "torch" not in headers["user-agent"]
+    hub.gated = True
+    assert find_backbone("lab/gated").architecture == "test_resnet"
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (ConnectionError("no route"), r"no route.*connect to the internet"),
+        (ConnectionError("[SSL: CERTIFICATE_VERIFY_FAILED]"), "certificate is not trusted"),
+        (OSError(errno.ENOSPC, "No space left on device"), "No space left"),
+    ],
+)
+def test_a_failed_download_names_its_cause(hub, monkeypatch, failure, cause):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=failure))
+    with pytest.raises(HistonucleiError, match=f"could not be downloaded.*{cause}"):
+        find_backbone("lab/net")
+
+
+def test_a_refusal_and_offline_mode_are_told_apart(hub, monkeypatch):
+    hub.status = 403
+    with pytest.raises(HistonucleiError, match="HTTP 403"):
+        find_backbone("lab/net")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(HistonucleiError, match="HF_HUB_OFFLINE"):
+        find_backbone("lab/net")

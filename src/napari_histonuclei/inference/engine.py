@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-import cv2
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
@@ -75,17 +74,11 @@ _Backend = tuple[Callable[..., Any], Any, Callable[[], int]]
 def _threads(task: Any, workers: int | None) -> Iterator[_Backend]:
     count = workers or default_workers()
     pool = ThreadPoolExecutor(count, thread_name_prefix="histonuclei")
-    # OpenCV's own threads would only compete with the other tiles.
-    opencv_threads = cv2.getNumThreads()
-    if count > 1:
-        cv2.setNumThreads(1)
     try:
         # Dask's callbacks are global, and those of napari's drawing must not fire here.
         yield partial(dask.threaded.get, pool=pool, callbacks=[]), task, lambda: count
     finally:
         pool.shutdown(cancel_futures=True)
-        if count > 1:
-            cv2.setNumThreads(opencv_threads)
 
 
 @contextmanager

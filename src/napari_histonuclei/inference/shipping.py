@@ -28,7 +28,8 @@ def ship(client: Any, task: Any) -> Any:
     def send_apart(part: Any) -> str | None:
         if not isinstance(part, StoredModel):
             return None
-        if part.fingerprint not in sent:
+        earlier = sent.get(part.fingerprint)
+        if earlier is None or earlier.status in ("cancelled", "error"):  # as after a restart
             sent[part.fingerprint] = client.submit(_Parcel, pickle.dumps(part), {}, pure=False)
         models[part.fingerprint] = sent[part.fingerprint]
         return part.fingerprint

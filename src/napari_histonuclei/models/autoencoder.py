@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .dense import Activation, layer_names
-from .devices import keep_out_triton
+from .devices import keep_out_triton, training_threads
 from .model_file import Weights
 from .optimisers import Adam, pace
 
@@ -209,9 +209,10 @@ class StackFit:
             yield from self._tune(labelled, self._layers[-1:], softmax_steps)
             yield from self._tune(labelled, self._layers, plan.tuning_steps)
 
-        for step, loss in enumerate(losses(), 1):
-            if progress:
-                progress(step, sum(map(self._count, phases)), loss)
+        with training_threads():
+            for step, loss in enumerate(losses(), 1):
+                if progress:
+                    progress(step, sum(map(self._count, phases)), loss)
         weights = {}
         for name, layer in zip(layer_names(len(plan.sizes)), self._layers, strict=True):
             weights[f"{name}.weight"] = layer.weight

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .devices import choose_device, on_device
 from .model_file import Weights
 
 if TYPE_CHECKING:
@@ -45,13 +46,15 @@ def run_stack(
 
 
 def stack_runner(stages: Sequence[Stage], weights: Weights, device: str) -> StackRunner:
-    return _on_cpu(stages, weights) if device == "cpu" else torch_runner(stages, weights, device)
+    """Compile the chain: for ONNX Runtime on the CPU, and for PyTorch on a GPU."""
+    if device == "cpu":
+        return _on_cpu(stages, weights)
+    runner = on_device(device, torch_runner)(stages, weights, device)
+    return on_device(device, runner)
 
 
 def torch_runner(stages: Sequence[Stage], weights: Weights, device: str) -> StackRunner:
     import torch
-
-    from .devices import choose_device
 
     device = choose_device(device)
     tensors = {name: torch.tensor(array, device=device) for name, array in weights.items()}

@@ -31,6 +31,11 @@ def checksum(weights: Weights, card_json: str = "") -> str:
     return digest.hexdigest()
 
 
+def in_c_order(weights: Weights) -> dict[str, NDArray[np.float32]]:
+    """Make each array contiguous. safetensors writes an array's memory, whatever its strides."""
+    return {name: np.asarray(array, order="C") for name, array in weights.items()}
+
+
 def write_model(path: Path, card: ModelCard, weights: Weights) -> None:
     card_json = card.model_dump_json()
     metadata = {
@@ -40,7 +45,7 @@ def write_model(path: Path, card: ModelCard, weights: Weights) -> None:
         "sha256": checksum(weights, card_json),
     }
     with atomic_path(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(dict(weights), metadata))
+        scratch.write_bytes(safetensors.numpy.save(in_c_order(weights), metadata))
 
 
 def read_model(path: Path) -> tuple[ModelCard, Weights]:

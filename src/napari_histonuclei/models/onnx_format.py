@@ -88,7 +88,7 @@ class Graph:
         graph = {1: self._nodes, 2: "graph", 5: self._constants, 11: self._input, 12: result}
         operator_sets = [_message({1: name, 2: number}) for name, number in _OPERATOR_SETS.items()]
         model = _message({1: _IR_VERSION, 7: _message(graph), 8: operator_sets})
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # a host may have imported it before us
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # tiles already run in parallel
         options.enable_mem_pattern = False  # it would keep a plan for every size of tile

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..core.errors import HistonucleiError, first_problem
 from .card import ModelCard
-from .model_file import Weights, checksum, write_model
+from .model_file import Weights, checksum, in_c_order, write_model
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -19,9 +19,9 @@ Settings = TypeVar("Settings", bound=BaseModel)
 class StoredModel:
     def __init__(self, card: ModelCard, weights: Weights) -> None:
         self.card = card
-        self.weights = weights
+        self.weights = in_c_order(weights)  # as its file gives them back
         #: Changes whenever results could.
-        self.fingerprint = checksum(weights, f"{card.mpp}{card.classes}{card.settings or ''}")
+        self.fingerprint = checksum(self.weights, f"{card.mpp}{card.classes}{card.settings or ''}")
 
     def read_settings(self, form: type[Settings]) -> Settings:
         try:

@@ -79,6 +79,8 @@ def train(
     same_method = start is not None and chosen == start.card.kind
     inherited = start.settings.options.model_dump() if start and same_method else {}
     settings = inherited | given | {"backbone_digest": ""}
+    if backbone:
+        settings.pop("backbone_revision", None)
     plot, figures = (
         output.with_name(f"{output.stem}.{end}") for end in ("confusion.png", "report.json")
     )

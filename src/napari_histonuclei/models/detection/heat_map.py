@@ -13,6 +13,7 @@ from ...core.classes import NO_CLASS
 from ...stains.density import density_table
 from ...stains.vectors import Stains
 from ..card import ModelCard
+from ..devices import on_device
 from ..model_file import Weights
 from ..stored import StoredModel
 from .architecture import FLARE, GRID, HEAT_STRIDE, heat_map_layers, receptive_radius, weight_shapes
@@ -45,7 +46,8 @@ class HeatMapDetector(StoredModel):
                 else:
                     from .network import TorchRunner
 
-                    self._runners[device] = TorchRunner(self.layers, self.weights, device)
+                    runner = on_device(device, TorchRunner)(self.layers, self.weights, device)
+                    self._runners[device] = on_device(device, runner)
             return self._runners[device]
 
     def detect(self, rgb: NDArray[np.uint8], stains: Stains, device: str = "cpu") -> Candidates:

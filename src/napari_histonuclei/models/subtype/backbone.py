@@ -13,7 +13,7 @@ from timm.layers.mlp import SwiGLUPacked
 from torch.nn import functional
 
 from ...core.errors import HistonucleiError
-from ..devices import one_thread
+from ..cpu_threads import torch_threads
 from .backbone_files import BackboneFiles
 
 _STAGES, _TURNS = 5, 2
@@ -75,7 +75,7 @@ class Backbone:
     def features(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Of (N, side, side, 3) tiles. A section has no up, so they are averaged over turns."""
         side = self._side or self._multiple * math.ceil(tiles.shape[1] / self._multiple)
-        with one_thread():
+        with torch_threads(1):
             images = torch.tensor(tiles, device=self._device).permute(0, 3, 1, 2)
             images = (images - self._mean) / self._std
             if side != tiles.shape[1]:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import timm.models
-from huggingface_hub import errors as hub_errors
-from tqdm import tqdm
 
 from ...core.cache import cache_folder
 from ...core.errors import HistonucleiError
+from .hub import fetch
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _CONFIG = "config.json"
+#: For the default backbone, the commit that the bundled models were trained on.
+_PINNED = {"timm/efficientnet_b0.ra_in1k": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"}
 
 
 class BackboneFiles(NamedTuple):
@@ -27,16 +26,21 @@ class BackboneFiles(NamedTuple):
     #: timm's ``model_args`` and ``pretrained_cfg``.
     arguments: dict[str, Any]
     config: dict[str, Any]
+    #: The commit that they were downloaded at. It is empty for local files.
+    revision: str = ""
 
     def digest(self) -> str:
         with self.weights.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def find_backbone(name: str, progress: Callable[[int, int], None] | None = None) -> BackboneFiles:
-    """``name`` is a timm name, a repository on the hub, a weights file or a folder.
+def find_backbone(
+    name: str, progress: Callable[[int, int], None] | None = None, revision: str = ""
+) -> BackboneFiles:
+    """Find a backbone by its timm name, its repository on the hub, its weights file or its folder.
 
-    ``progress`` receives the bytes downloaded and the bytes in all.
+    ``progress`` receives the bytes downloaded and the bytes in all. ``revision`` is a commit of the
+    repository; without one, the default backbone has its pinned commit, and others their latest.
     """
     path = Path(name).expanduser()
     copy = cache_folder() / "backbones" / PureWindowsPath(name).name
@@ -55,13 +59,21 @@ def find_backbone(name: str, progress: Callable[[int, int], None] | None = None)
         raise HistonucleiError(
             f"The backbone {name} does not exist on this computer. A copy can stand at {copy}."
         )
+    repository = _repository(name)
+    weights = fetch(repository, _WEIGHTS, revision or _PINNED.get(repository), progress)
+    commit = weights.parent.name  # the hub's cache has a folder for each commit
+    return _described(weights, fetch(repository, [_CONFIG], commit))._replace(revision=commit)
+
+
+def _repository(name: str) -> str:
     repository = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
-    if "/" not in repository:
-        known = timm.models.is_model(name) and name.partition(".")[2] in _tags(name)
-        repository = known and timm.models.get_pretrained_cfg(name).hf_hub_id  # type: ignore[assignment,union-attr]
-        if not repository:
-            raise HistonucleiError(f"timm has no pretrained backbone named '{name}'.")
-    return _described(_fetch(repository, _WEIGHTS, progress), _fetch(repository, [_CONFIG], None))
+    if "/" in repository:
+        return repository
+    if timm.models.is_model(name) and name.partition(".")[2] in _tags(name):
+        config = timm.models.get_pretrained_cfg(name)
+        if config and config.hf_hub_id:
+            return config.hf_hub_id
+    raise HistonucleiError(f"timm has no pretrained backbone named '{name}'.")
 
 
 def _tags(name: str) -> list[str]:
@@ -84,44 +96,3 @@ def _described(weights: Path, config_file: Path) -> BackboneFiles:
         return BackboneFiles(weights, str(config["architecture"]), dict(arguments), dict(settings))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise HistonucleiError(f"{config_file} does not describe a timm model.") from error
-
-
-def _fetch(
-    repository: str, choices: Sequence[str], progress: Callable[[int, int], None] | None
-) -> Path:
-    """The first of ``choices`` that the repository has. Once it is here, the hub is not asked."""
-    interruption: list[Exception] = []
-
-    class Reporter(tqdm):  # type: ignore[type-arg]
-        def __init__(self, *_: Any, total: int = 0, initial: int = 0, **__: Any) -> None:
-            super().__init__(total=total, initial=initial, disable=True)
-
-        def update(self, n: float | None = 1) -> None:
-            self.n += int(n or 0)
-            if progress:
-                try:
-                    progress(int(self.n), int(self.total or 0))
-                except Exception as error:
-                    interruption.append(error)
-                    raise
-
-    try:
-        for file in choices:
-            if isinstance(held := huggingface_hub.try_to_load_from_cache(repository, file), str):
-                return Path(held)
-        for file in choices:
-            with suppress(hub_errors.RemoteEntryNotFoundError):
-                return Path(huggingface_hub.hf_hub_download(repository, file, tqdm_class=Reporter))
-    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
-        raise HistonucleiError(
-            f"The hub will not give out '{repository}'. Check the name. If its makers ask you to "
-            "accept their terms, do so on huggingface.co and then run: hf auth login"
-        ) from error
-    except Exception as error:  # the hub's client lets many kinds of failure through
-        if interruption:
-            raise interruption[0] from None
-        raise HistonucleiError(
-            f"The backbone '{repository}' could not be downloaded. It is needed only once: connect "
-            "to the internet, or copy the Hugging Face cache from a computer that has it."
-        ) from error
-    raise HistonucleiError(f"'{repository}' is not a timm model: it has no {choices[0]}.")

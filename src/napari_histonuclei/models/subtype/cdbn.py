@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..devices import one_thread
+from ..cpu_threads import torch_threads
+from ..devices import on_device
 from ..model_file import Weights
-from .cdbn_layers import WIDTHS, fit_layer, fit_whitening, pooled, whiten
+from .cdbn_layers import WIDTHS, average_to, fit_layer, fit_whitening, pooled, whiten
 from .method import Arrays, Lesson, MethodOptions, Scored
 from .svm import fit_svm, svm_scores
 
@@ -55,7 +56,7 @@ class Cdbn:
             maps = pooled(maps, net[f"rbm{depth}.weight"], net[f"rbm{depth}.bias"])
             layers.append(maps)
             maps = _standardise(net, depth, maps)
-        layers[0] = functional.adaptive_avg_pool2d(layers[0], layers[1].shape[2])
+        layers[0] = average_to(layers[0], layers[1].shape[2])
         return [layer.sqrt().permute(0, 2, 3, 1) for layer in layers]
 
     def _bag(self, net: Mapping[str, Tensor], depth: int, descriptors: Tensor) -> Tensor:
@@ -126,14 +127,17 @@ class Cdbn:
         return arrays | svm, np.sqrt(histograms)
 
     @torch.no_grad()
-    def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored:
+    def _encode(self, weights: Weights, prepared: NDArray[Any]) -> NDArray[np.float32]:
         net = {
             name: torch.tensor(array, device=self._device)
             for name, array in weights.items()
             if not name.startswith("svm")
         }
-        with one_thread():
-            histograms = self._histograms(net, prepared, lambda _: None)
+        with torch_threads(1):
+            return self._histograms(net, prepared, lambda _: None)
+
+    def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored:
+        histograms = on_device(self._device, self._encode)(weights, prepared)
         return Scored(svm_scores(weights, histograms, self.options.kernel), np.sqrt(histograms))
 
 

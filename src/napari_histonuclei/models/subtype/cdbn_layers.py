@@ -38,6 +38,15 @@ def whiten(images: Tensor, kernel: Tensor) -> Tensor:
     return functional.conv2d(functional.pad(images, [_WHITENING // 2] * 4, "reflect"), kernel)
 
 
+def average_to(maps: Tensor, side: int) -> Tensor:
+    """Adaptive average pooling of square maps, as two matrix products.
+
+    On Apple's MPS, PyTorch's own refuses sides that do not divide evenly.
+    """
+    shares = functional.adaptive_avg_pool1d(torch.eye(maps.shape[-1]), side).to(maps.device)
+    return shares.T @ maps @ shares
+
+
 def _block_odds(signal: Tensor) -> tuple[Tensor, Tensor]:
     """Each unit's odds against its whole 2 × 2 block being off, and each block's sum of them."""
     rows, columns = (side // 2 * 2 for side in signal.shape[2:])

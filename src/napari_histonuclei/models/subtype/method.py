@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..kinds import KINDS, import_class
 from ..model_file import Weights
@@ -22,6 +22,8 @@ class MethodOptions(BaseModel):
     backbone: str = ""
     #: A digest of the backbone's weights, without which the head means nothing.
     backbone_digest: str = ""
+    #: The commit of the backbone's repository on the hub, so that later changes there do no harm.
+    backbone_revision: str = Field(default="", pattern="^([0-9a-f]{40})?$")
     kernel: Literal["intersection", "rbf"] = "intersection"
     pyramid: bool = False
 

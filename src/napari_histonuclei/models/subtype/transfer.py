@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import HistonucleiError
 from ..dense import dense_logits, softmax
-from ..devices import keep_out_triton
+from ..devices import keep_out_triton, on_device
 from ..model_file import Weights
 from .head import fit_head
 from .method import Arrays, Lesson, MethodOptions, Scored, deal_patients
@@ -46,7 +46,7 @@ class Transfer:
             if self._backbone:
                 return
             name = self.options.backbone or DEFAULT_BACKBONE
-            files = find_backbone(name, progress)
+            files = find_backbone(name, progress, self.options.backbone_revision)
             digest = files.digest()
             if self.options.backbone_digest not in ("", digest):
                 raise HistonucleiError(
@@ -54,12 +54,14 @@ class Transfer:
                     "Restore the earlier file, or train the model again."
                 )
             name = str(Path(name).expanduser().resolve()) if Path(name).exists() else name
-            self.options = MethodOptions(backbone=name, backbone_digest=digest)
-            self._backbone = Backbone(files, self._device)
+            self.options = MethodOptions(
+                backbone=name, backbone_digest=digest, backbone_revision=files.revision
+            )
+            self._backbone = on_device(self._device, Backbone)(files, self._device)
 
     def prepare(self, tiles: NDArray[np.uint8]) -> NDArray[Any]:
         assert self._backbone
-        return self._backbone.features(tiles)
+        return on_device(self._device, self._backbone.features)(tiles)
 
     def _fit(self, lesson: Lesson, decay: float, steps: int) -> Arrays:
         scale = lesson.prepared.std(axis=0)
