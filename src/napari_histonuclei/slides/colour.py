@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,21 +13,47 @@ from .source import UNSCANNED, Pixels
 GREYSCALE = "it is a greyscale image"
 FLUORESCENCE = "it is a fluorescence or multichannel image"
 
-
-def channel_problem(channels: int) -> str | None:
-    return None if channels in (3, 4) else GREYSCALE if channels == 1 else FLUORESCENCE
+#: The brightest value at each bit depth in use. Floats that overshoot 1 a little still mean 1.
+_FULL_SCALES = (1.5, *(2**bits - 1 for bits in (8, 10, 12, 14, 16, 20, 24, 31, 32, 63, 64)))
+#: Grey levels vary by more than this (their standard deviation) in tissue, and less in glass.
+_DETAIL = 8
 
 
 def full_scale(samples: Iterable[NDArray[Any]]) -> float:
     """The value that stands for full brightness: cameras store 8 to 16 bits in 16."""
-    brightest = max((float(np.nanmax(sample[..., :3])) for sample in samples), default=0.0)
-    return next((top for top in (1.5, 255, 1023, 4095, 16383) if brightest <= top), 65535) // 1
+    colours = (sample[..., :3] for sample in samples)
+    brightest = max(
+        (float(one.max(initial=0, where=np.isfinite(one))) for one in colours), default=0
+    )
+    return next((top for top in _FULL_SCALES if brightest <= top), brightest) // 1
 
 
-def to_pixels(samples: NDArray[Any], top: float) -> Pixels:
-    """Convert (H, W, channels) samples. A fourth channel is alpha, and clear means unscanned."""
-    alpha = samples[..., 3] if samples.shape[2] == 4 else None
+def shows_detail(rgb: NDArray[Any]) -> bool:
+    """Whether an 8-bit window holds more than bare glass."""
+    return bool(rgb[..., 1].std() > _DETAIL)
+
+
+def alpha_is_used(samples: Iterable[NDArray[Any]]) -> bool:
+    """False if a writer left the fourth channel at zero throughout a picture."""
+    hides_a_picture = False
+    for sample in samples:
+        if sample[..., 3:].any():
+            return True
+        hides_a_picture |= bool(np.ptp(sample[..., 1]))
+    return not hides_a_picture
+
+
+def to_pixels(
+    samples: NDArray[Any], top: float, order: Sequence[int] = (0, 1, 2), *, use_alpha: bool = True
+) -> Pixels:
+    """Convert (H, W, channels) samples, whose red, green and blue are at ``order``.
+
+    A fourth channel is alpha, and clear means unscanned.
+    """
+    alpha = samples[..., 3] if samples.shape[2] == 4 and use_alpha else None
     colour = samples[..., :3] if samples.shape[2] >= 3 else samples[..., [0, 0, 0]]
+    if tuple(order) != (0, 1, 2):
+        colour = colour[..., list(order)]
     if colour.dtype != np.uint8:
         # For integers this equals dropping the low bits.
         scaled = (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .colour import shows_detail
 from .source import Source
 
 _BLOCK, _BLOCKS = 1 << 16, 128
@@ -15,8 +16,6 @@ _PIXELS = 70_000_000
 #: An image of up to this many pixels is quick to decode whole.
 _SMALL_PIXELS = 2_000_000
 _WINDOWS_ACROSS, _WINDOW = 6, 128
-#: Grey levels vary by more than this (their standard deviation) in tissue, and less in glass.
-_DETAIL = 8
 
 
 def file_identity(path: Path) -> str:
@@ -69,6 +68,6 @@ def _sample_of_tissue(source: Source) -> bytes:
         for y in starts(height)
         for x in starts(width)
     ]
-    if any(window[..., 1].std() > _DETAIL for window in windows):
+    if any(map(shows_detail, windows)):
         return b"".join(window.tobytes() for window in windows)
     return pixel_identity(source).encode()

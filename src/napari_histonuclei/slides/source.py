@@ -7,7 +7,6 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,8 +21,8 @@ UNSCANNED, UNREADABLE = 1, 2
 _CACHE_BYTES = 192 << 20
 #: Seconds to wait before each new try, when the drive fails to deliver a chunk.
 _RETRY_PAUSES = (0.0, 0.05, 0.25)
-#: For this long, a chunk that would not decode is not tried again.
-_DAMAGE_SECONDS = 5.0
+#: A chunk that took over this many seconds to fail is left alone for so many times as long.
+_SLOW_FAILURE, _REST_FACTOR = 0.005, 50
 
 
 class Pixels(NamedTuple):
@@ -120,7 +119,7 @@ class Source(ABC):
         return None
 
     def as_stored(self) -> Source:
-        """This image with its channels in the file's order, on which fingerprints are taken."""
+        """This image with no choice of channel order or focus, as fingerprints take it."""
         return self
 
     def close(self) -> None:
@@ -128,10 +127,6 @@ class Source(ABC):
         with self._cache_lock:
             self._chunks.clear()
             self._damaged_until.clear()
-
-    def __del__(self) -> None:
-        with suppress(AttributeError):  # it never finished opening
-            self.close()
 
     def _decode_patiently(self, level: int, column: int, row: int) -> Pixels:
         """Decode a chunk, trying again if it fails, as reads from a network drive can."""
@@ -152,7 +147,8 @@ class Source(ABC):
         info, place = self.levels[level], (level, column, row)
         height = min(info.chunk_height, info.height - row * info.chunk_height)
         width = min(info.chunk_width, info.width - column * info.chunk_width)
-        if self._damaged_until.get(place, 0) > time.monotonic():
+        started = time.monotonic()
+        if self._damaged_until.get(place, 0) > started:
             return gap(height, width, UNREADABLE)
         try:
             chunk = self._cached_chunk(*place)
@@ -164,7 +160,8 @@ class Source(ABC):
             self._drive_is_down = True
             self.drive_failures += 1
         except Exception:  # every codec has errors of its own
-            self._damaged_until[place] = time.monotonic() + _DAMAGE_SECONDS
+            if (seconds := time.monotonic() - started) > _SLOW_FAILURE:
+                self._damaged_until[place] = started + _REST_FACTOR * seconds
         return gap(height, width, UNREADABLE)
 
     def window(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:

@@ -1,9 +1,8 @@
-"""NumPy, Dask and Zarr arrays, alone or as a pyramid, and OME-Zarr folders."""
+"""NumPy, Dask and Zarr arrays, alone or as a pyramid."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 
 from ...core.errors import HistonucleiError
 from .. import colour
-from ..pixel_size import declared_pixel_size
-from ..source import Level, Pixels, Source, measure_downsample
+from ..source import UNSCANNED, Level, Pixels, Source, measure_downsample
+from .channels import IN_ORDER, channel_problem
 
 
 def _guess_axes(shape: Sequence[int]) -> str:
@@ -32,12 +31,20 @@ def _chunk_side(array: Any, axis: int) -> int:
 
 
 class ArraySource(Source):
+    """Arrays from fine to coarse. Of a focus stack, ``plane`` is read, by default the middle."""
+
     def __init__(
-        self, pyramid: Sequence[Any], axes: str | None = None, name: str = "array"
+        self,
+        pyramid: Sequence[Any],
+        axes: str | None = None,
+        name: str = "array",
+        order: tuple[int, ...] = IN_ORDER,
+        plane: int | None = None,
     ) -> None:
         self._pyramid = list(pyramid)
         shape = self._pyramid[0].shape
         self._axes = axes = axes or _guess_axes(shape)
+        self._order, self._plane = order, plane
         if 0 in shape:
             raise HistonucleiError("The image is empty.")
         x, y = axes.index("x"), axes.index("y")
@@ -48,16 +55,18 @@ class ArraySource(Source):
             levels.append(Level(*size, _chunk_side(array, x), _chunk_side(array, y), downsample))
         super().__init__(name, levels)
         channels = shape[axes.index("c")] if "c" in axes else 1
-        self.unsuitable = colour.channel_problem(channels)
-        self._top = 255.0
-        if self._pyramid[0].dtype != np.uint8:
-            last = self.levels[-1]
-            across, down = (
-                (last.width - 1) // last.chunk_width,
-                (last.height - 1) // last.chunk_height,
-            )
-            spread = {(across * i // 4, down * j // 4) for i in range(5) for j in range(5)}
-            self._top = colour.full_scale(self._samples(-1, *chunk) for chunk in spread)
+        self.unsuitable = channel_problem(channels)
+        is_8_bit = self._pyramid[0].dtype == np.uint8
+        self._top = 255.0 if is_8_bit else colour.full_scale(self._spread())
+        self._use_alpha = channels != 4 or colour.alpha_is_used(self._spread())
+
+    def _spread(self) -> Iterator[NDArray[Any]]:
+        """The samples of some chunks from all over the coarsest level."""
+        last = self.levels[-1]
+        across = (last.width - 1) // last.chunk_width
+        down = (last.height - 1) // last.chunk_height
+        for chunk in {(across * i // 4, down * j // 4) for i in range(5) for j in range(5)}:
+            yield self._samples(-1, *chunk)
 
     def _samples(self, level: int, column: int, row: int) -> NDArray[Any]:
         array, info = self._pyramid[level], self.levels[level]
@@ -66,12 +75,8 @@ class ArraySource(Source):
             "y": slice(row * info.chunk_height, (row + 1) * info.chunk_height),
             "c": slice(0, 4),
         }
-        part = array[
-            tuple(
-                wanted.get(axis, size // 2 if axis == "z" else 0)
-                for axis, size in zip(self._axes, array.shape, strict=True)
-            )
-        ]
+        lengths = zip(self._axes, array.shape, strict=True)
+        part = array[tuple(wanted.get(axis, self._position(axis, n)) for axis, n in lengths)]
         if hasattr(part, "compute"):
             # Dask's callbacks are global, and napari's would be disturbed from this thread.
             part = part.compute(scheduler="synchronous", callbacks=[])
@@ -80,35 +85,45 @@ class ArraySource(Source):
             np.asarray(part).transpose([kept.index(a) for a in "yxc" if a in kept])
         )
 
+    def _position(self, axis: str, length: int) -> int:
+        """Where to cut an axis that is not x, y or colour. Coarse levels may have fewer planes."""
+        if axis != "z":
+            return 0
+        if self._plane is None:
+            return length // 2
+        return int(self._plane * length // self._pyramid[0].shape[self._axes.index("z")])
+
     def decode(self, level: int, column: int, row: int) -> Pixels:
-        return colour.to_pixels(self._samples(level, column, row), self._top)
+        samples = self._samples(level, column, row)
+        pixels = colour.to_pixels(samples, self._top, self._order, use_alpha=self._use_alpha)
+        if pixels.gaps is None and getattr(self._pyramid[0], "fill_value", None) == 0:
+            return Pixels(pixels.rgb, self._unwritten(pixels.rgb, level, column, row))
+        return pixels
+
+    def _unwritten(
+        self, rgb: NDArray[np.uint8], level: int, column: int, row: int
+    ) -> NDArray[np.uint8] | None:
+        """Gaps where Zarr chunks were never written, which read as black at every level."""
+        if rgb.min():
+            return None
+        info, lit = self.levels[level], rgb.any(axis=2)
+        origins = (row * info.chunk_height, column * info.chunk_width)
+        blocks = []
+        for axis, (name, downsample) in enumerate(zip("yx", info.downsample[::-1], strict=True)):
+            side = self._pyramid[0].chunks[self._axes.index(name)] / downsample
+            numbers = (origins[axis] + np.arange(rgb.shape[axis]) + 0.5) // side
+            _, starts, block = np.unique(numbers, return_index=True, return_inverse=True)
+            lit = np.logical_or.reduceat(lit, starts, axis)
+            blocks.append(block)
+        return None if lit.all() else ~lit[np.ix_(*blocks)] * np.uint8(UNSCANNED)
+
+    def as_stored(self) -> Source:
+        if (self._order, self._plane) == (IN_ORDER, None):
+            return self
+        return ArraySource(self._pyramid, self._axes, self.format_name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (ArraySource, (self._pyramid, self._axes, self.format_name))
-
-
-def open_ome_zarr(path: Path) -> ArraySource:
-    import zarr
-
-    def multiscales(group: Any) -> Any:
-        return group.attrs.get("ome", group.attrs).get("multiscales")
-
-    group: Any = zarr.open_group(path, mode="r")
-    if not multiscales(group) and "0" in group:  # bioformats2raw nests each image
-        group = group["0"]
-    if not multiscales(group):
-        raise HistonucleiError(f"{path.name} is a Zarr folder, but holds no OME-Zarr image.")
-    image = multiscales(group)[0]
-    axes = [a if isinstance(a, dict) else {"name": a} for a in image.get("axes", "tczyx")]
-    names = "".join("c" if a.get("type") == "channel" else a["name"][0].lower() for a in axes)
-    source = ArraySource([group[d["path"]] for d in image["datasets"]], names, "OME-Zarr")
-    if "c" in names and group[image["datasets"][0]["path"]].shape[names.index("c")] > 3:
-        source.unsuitable = colour.FLUORESCENCE
-
-    scale = np.ones(len(axes))
-    for owner in (image["datasets"][0], image):
-        for transform in owner.get("coordinateTransformations", []):
-            scale *= transform.get("scale", 1)
-    x, y = names.index("x"), names.index("y")
-    source.pixel_size = declared_pixel_size(scale[x], scale[y], axes[x].get("unit"), "OME metadata")
-    return source
+        return (
+            ArraySource,
+            (self._pyramid, self._axes, self.format_name, self._order, self._plane),
+        )
