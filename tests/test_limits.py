@@ -62,6 +62,7 @@ def png_header(side):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 def test_what_is_past_a_limit_is_refused_under_a_cap(tmp_path):
     folder = tmp_path / "files"

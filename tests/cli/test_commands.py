@@ -1,8 +1,12 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 
 from napari_histonuclei import detect_nuclei
@@ -94,3 +98,53 @@ def test_models_lists_each_card(command):
         "breast",
     ]
     assert "Naylor" in command("models")
+
+
+def test_with_several_slides_mpp_only_fills_in_and_overriding_is_its_own_option(
+    command, slide_file, rgb, tmp_path
+):
+    Image.fromarray(rgb[250:450, 300:500]).save(tmp_path / "snapshot.png")
+    out = tmp_path / "out"
+
+    def run(*options, status=0):
+        said = command("detect", tmp_path, "-o", out, *options, status=status)
+        return pd.read_csv(out / "summary.csv").mpp.fillna(0).tolist(), said
+
+    assert run(status=1)[0] == [0.5, 0]
+    sizes, said = run("--mpp", 0.25)
+    assert sizes == [0.5, 0.25]
+    assert "--override-mpp" in said
+    assert run("--override-mpp", 0.25)[0] == [0.25, 0.25]
+    assert "not both" in run("--mpp", 0.5, "--override-mpp", 0.5, status=1)[1]
+    sizes, said = run("--override-mpp", 0, status=1)
+    assert sizes == [0.25, 0.25]
+    assert "not possible" in said
+
+
+def test_warnings_are_printed(command, slide_file, tmp_path, monkeypatch):
+    from napari_histonuclei.cohort.outputs import StainAnalysis
+    from napari_histonuclei.core.warnings import ResultWarning
+
+    analyse = StainAnalysis.__call__
+
+    def doubt(*arguments):
+        outcome = analyse(*arguments)
+        outcome.warnings = (ResultWarning("blur", "Half of it is blurred."),)
+        return outcome
+
+    monkeypatch.setattr(StainAnalysis, "__call__", doubt)
+    said = command("stains", slide_file, "-o", tmp_path / "out", "--no-image")
+    assert "Warning: case.ome.tif: Half of it is blurred." in said
+
+
+@pytest.mark.slow
+def test_redirected_output_survives_text_outside_the_code_page(slide_file, tmp_path):
+    slide = slide_file.rename(tmp_path / "Łódź.ome.tif")
+    program = [sys.executable, "-c", "from napari_histonuclei.cli.main import app; app()"]
+    japanese = os.environ | {"PYTHONIOENCODING": "cp932"}  # which has none of Ł, ² and µ
+    for arguments, expected in [
+        (["detect", "--help"], b"--override-mpp"),
+        (["detect", slide, "-o", tmp_path / "out"], b"nuclei in"),
+    ]:
+        assert expected in subprocess.check_output([*program, *arguments], env=japanese)
+    assert pd.read_csv(tmp_path / "out/summary.csv").file[0] == str(slide)

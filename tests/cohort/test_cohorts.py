@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import tifffile
 from bs4 import BeautifulSoup
@@ -31,9 +32,11 @@ from napari_histonuclei.cohort.reopen import read_result
 from napari_histonuclei.models.stored import StoredModel
 from napari_histonuclei.slides.synthetic import write_pyramid
 
+#: Windows has no SIGKILL, but there SIGTERM too ends a process at once.
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 #: Runs the command, and sends itself a signal once it has saved some tiles.
 INTERRUPTED = """
-import os, sys
+import signal, sys
 from napari_histonuclei.cli.main import app
 from napari_histonuclei.inference.checkpoint import Checkpoint
 
@@ -41,7 +44,7 @@ put, saved, number = Checkpoint.put, [], int(sys.argv.pop(1))
 
 def put_then_stop(self, tile, blob):
     if len(saved) == 4:
-        os.kill(os.getpid(), number)
+        signal.raise_signal(number)
     saved.append(put(self, tile, blob))
 
 Checkpoint.put = put_then_stop
@@ -76,14 +79,15 @@ def contents(path):
     return tifffile.imread(path).tobytes() if path.suffix == ".tif" else path.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "result", "stop"),
     [
-        ("detect", "wide.ome.nuclei.csv", signal.SIGKILL),
+        ("detect", "wide.ome.nuclei.csv", KILL),
         ("detect", "wide.ome.nuclei.csv", signal.SIGINT),
-        ("patches", "wide.ome.patches.ome.tif", signal.SIGKILL),
-        ("stains", "wide.ome.stains.ome.tif", signal.SIGKILL),
-        ("subtype", "subtypes.csv", signal.SIGKILL),
+        ("patches", "wide.ome.patches.ome.tif", KILL),
+        ("stains", "wide.ome.stains.ome.tif", KILL),
+        ("subtype", "subtypes.csv", KILL),
     ],
 )
 def test_a_stopped_run_resumes_to_the_identical_result(
@@ -101,6 +105,7 @@ def test_a_stopped_run_resumes_to_the_identical_result(
     assert 0 < tiles_run[0] < tiles_run[1]
     assert contents(tmp_path / "resumed" / result) == contents(tmp_path / "fresh" / result)
     assert not list((tmp_path / "resumed").glob("*.resume"))
+    assert not list((tmp_path / "resumed").glob("*.partial"))
 
 
 def test_finished_slides_are_kept_until_the_slide_model_setting_or_output_changes(
@@ -153,6 +158,7 @@ def test_another_runs_files_are_set_aside(command, slide_file, tmp_path):
     assert (out / "case.ome.nuclei.earlier.csv").read_bytes() == first
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege on Windows")
 def test_moved_linked_and_oddly_named_slides_each_get_one_row(
     command, slide_file, tmp_path, tiles_run
 ):
@@ -172,7 +178,8 @@ def test_moved_linked_and_oddly_named_slides_each_get_one_row(
 
 
 def test_the_page_is_self_contained_and_names_stay_text(command, slide_file, tmp_path):
-    hostile = "<img src=x onerror=alert(1)>.svs"
+    # Windows allows no angle brackets in a name.
+    hostile = "a&amp;b.svs" if sys.platform == "win32" else "<img src=x onerror=alert(1)>.svs"
     (tmp_path / hostile).write_text("not a slide")
     out = tmp_path / "out"
     for name in ("detect", "patches", "stains"):
@@ -197,8 +204,9 @@ def test_unread_tissue_is_marked_on_the_overview_and_tried_again(
         file.seek(offset)
         file.write(bytes(400))
     for _ in range(2):
-        command("detect", slide_file, "-o", tmp_path / "out")
+        command("detect", slide_file, "-o", tmp_path / "out", status=3)
     assert len(tiles_run) == 2
+    command("detect", slide_file, tmp_path / "absent.svs", "-o", tmp_path / "out", status=1)
     assert pd.read_csv(tmp_path / "out/summary.csv").status[0] == "partly unread"
     picture = np.asarray(Image.open(tmp_path / "out/case.ome.nuclei.overview.jpg"))
     assert np.allclose(picture[184, 184], [0, 0, 0], atol=12)
@@ -222,6 +230,7 @@ def test_a_batch_result_reopens_with_its_slide(command, slide_file, tmp_path, ki
         read_result(tmp_path / f"out/case.ome.nuclei.{kind}")
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_results_for_every_analysis(
     cluster, command, slide_file, subtype_model, two_tissues, tmp_path
 ):
@@ -242,6 +251,7 @@ def test_a_cluster_gives_the_same_results_for_every_analysis(
     assert there == here
 
 
+@pytest.mark.slow
 def test_a_model_is_sent_once_for_a_whole_cohort(
     cluster, command, slide_file, tmp_path, monkeypatch
 ):
@@ -253,6 +263,7 @@ def test_a_model_is_sent_once_for_a_whole_cohort(
     assert len(packed) == 1
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_changes_nothing(cluster, wide, tmp_path, caplog):
     caplog.set_level("CRITICAL", "distributed")  # pytest trips over its report of the loss
     load_model("cnn").save(tmp_path / "mine.safetensors")
@@ -262,9 +273,8 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, wide, tmp_path, cap
 
     def kill(done, total):
         if done == total // 3:
-            os.kill(victim, signal.SIGKILL)
+            os.kill(victim, KILL)
 
     found = job.run(kill, scheduler=cluster.scheduler_address).table(0.1)
     pd.testing.assert_frame_equal(found, job.run().table(0.1))
-    with pytest.raises(ProcessLookupError):
-        os.kill(victim, 0)
+    assert not psutil.pid_exists(victim)

@@ -9,7 +9,8 @@ import typer
 from ..core.atomic import require_writable
 from ..core.errors import HistonucleiError
 from . import options
-from .console import complain, progress_bar
+from .batch import run_batch
+from .console import progress_bar
 
 StainsFile = Annotated[
     Path | None, typer.Option("--stains", metavar="FILE", help="Use saved stain vectors.")
@@ -27,32 +28,6 @@ class Preset(StrEnum):
     hdab = "H-DAB"
 
 
-def _run(
-    analysis: Any,
-    slides: list[Path],
-    output: Path,
-    mpp: float | None,
-    workers: int | None,
-    scheduler: str | None,
-) -> None:
-    from ..cohort.run import run_cohort
-    from ..inference.engine import connected
-
-    with connected(scheduler) as cluster, progress_bar() as bar:
-        failures, report = run_cohort(
-            analysis,
-            slides,
-            output,
-            mpp=mpp,
-            engine={"workers": workers, "scheduler": cluster},
-            progress=bar.show,
-            say=bar.say,
-            complain=complain,
-        )
-    typer.echo(f"Pictures and counts: {report}")
-    raise typer.Exit(failures > 0)
-
-
 def stains(
     slides: options.Slides,
     output: options.OutputFolder,
@@ -63,7 +38,8 @@ def stains(
     image: Annotated[
         bool, typer.Option(help="Write the channels too, not only the vectors.")
     ] = True,
-    mpp: options.Mpp = None,
+    mpp: options.CohortMpp = None,
+    override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
     device: Annotated[str, typer.Option(help="Stains are always separated on the CPU.")] = "cpu",
@@ -75,7 +51,7 @@ def stains(
 
     given = Stains.load(stains_file) if stains_file else PRESETS.get(preset or "")
     analysis = StainAnalysis(stains=given, image=image, region=region)
-    _run(analysis, slides, output, mpp, workers, scheduler)
+    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def detect(
@@ -95,7 +71,8 @@ def detect(
     stains_file: StainsFile = None,
     tissue_sensitivity: options.TissueSensitivity = 0.5,
     keep_ink: options.KeepInk = False,
-    mpp: options.Mpp = None,
+    mpp: options.CohortMpp = None,
+    override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
@@ -119,7 +96,7 @@ def detect(
         stains=Stains.load(stains_file) if stains_file else None,
         **_common(region, tissue_sensitivity, keep_ink, device, scheduler),
     )
-    _run(analysis, slides, output, mpp, workers, scheduler)
+    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def patches(
@@ -142,7 +119,8 @@ def patches(
     ] = False,
     tissue_sensitivity: options.TissueSensitivity = 0.5,
     keep_ink: options.KeepInk = False,
-    mpp: options.Mpp = None,
+    mpp: options.CohortMpp = None,
+    override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
@@ -159,7 +137,7 @@ def patches(
         probabilities=probabilities,
         **_common(region, tissue_sensitivity, keep_ink, device, scheduler),
     )
-    _run(analysis, slides, output, mpp, workers, scheduler)
+    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def subtype(
@@ -178,7 +156,8 @@ def subtype(
     ] = None,
     tissue_sensitivity: options.TissueSensitivity = 0.5,
     keep_ink: options.KeepInk = False,
-    mpp: options.Mpp = None,
+    mpp: options.CohortMpp = None,
+    override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
@@ -186,7 +165,7 @@ def subtype(
 ) -> None:
     """Predict a subtype, for research use. Writes subtypes.csv."""
     from ..cohort.outputs import SubtypeAnalysis
-    from ..cohort.run import expand
+    from ..cohort.scenes import expand
     from ..models.registry import load_subtype_model
 
     common = _common(region, tissue_sensitivity, keep_ink, device, scheduler)
@@ -198,12 +177,13 @@ def subtype(
         with progress_bar() as bar:
             loaded.method(common["device"], bar.counter("Downloading the backbone"))
     analysis = SubtypeAnalysis(model=loaded, tiles=tiles, regions=regions, **common)
-    _run(analysis, slides, output, mpp, workers, scheduler)
+    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def _common(
     region: object, sensitivity: float, keep_ink: bool, device: str, scheduler: str | None
 ) -> dict[str, Any]:
+    """Return the settings that every analysis with a model shares."""
     from ..models.devices import choose_device
 
     return {

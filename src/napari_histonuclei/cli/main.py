@@ -5,10 +5,11 @@ from __future__ import annotations
 import typer
 
 from . import analyse, describe
-from .console import plain_errors
+from .console import CommandGroup, plain_errors
 from .learning import detector, evaluate, patches, subtype
 
 app = typer.Typer(
+    cls=CommandGroup,
     help="Stains, nuclei, patches and subtypes in H&E slides. For research use.",
     no_args_is_help=True,
     add_completion=False,

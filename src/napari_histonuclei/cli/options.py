@@ -11,9 +11,18 @@ Slides = Annotated[
 OutputFolder = Annotated[
     Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")
 ]
-Mpp = Annotated[
+_MPP_HELP = "µm per pixel (40x is about 0.25, 20x about 0.5)."
+Mpp = Annotated[float | None, Option(help=f"{_MPP_HELP} Overrides the file's value.")]
+CohortMpp = Annotated[
     float | None,
-    Option(help="µm per pixel (40x is about 0.25, 20x about 0.5). Overrides the file's value."),
+    Option(
+        "--mpp",
+        help=f"{_MPP_HELP} It overrides a single slide's value. With a folder or several slides, "
+        "it is only for those that state none.",
+    ),
+]
+OverrideMpp = Annotated[
+    float | None, Option(help="µm per pixel for every slide, whatever it states.")
 ]
 Region = Annotated[
     tuple[int, int, int, int] | None,

@@ -1,128 +1,174 @@
-"""Names in an output folder, so that no slide's results replace another's."""
+"""An output folder, which several runs may share: its names, its tables and its report."""
 
 from __future__ import annotations
 
-import itertools
-import json
-import os
+import glob
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
-from ..core.atomic import atomic_path, require_writable
-from ..core.errors import HistonucleiError
-from ..exchange.tables import write_csv
-from ..slides.slide import open_slide
-from .records import Target, readable
+from ..core.atomic import discard, move, numbered, require_writable, scratch_path
+from ..core.errors import FileInUseError
+from ..core.locks import ProcessLock
+from ..exchange.nuclei_export import write_csv
+from .index import SLIDE_MISSING, Entry, Index
+from .records import Row, Say, digest
 from .report import write_report
+from .result_files import keep_edited
+from .scenes import Scene
+from .tracking import Tracker
 
-_LEDGER = ".histonuclei.json"
-_FORMAT_VERSION = 1
-_KINDS = ("nuclei", "stains", "patches", "subtype")
+SUMMARY, REPORT = "summary.csv", "report.html"
+#: A table that is open in Excel is written beside it, as summary.latest.csv.
+_STAND_IN = "latest"
+_MOST_STAND_INS = 20
+_MISSING_CAUSE = "The slide is no longer where it was analysed."
 
 
 class OutputFolder:
-    """A hidden ledger remembers which slide each name belongs to, and its summary rows."""
+    """Keeps the index, and from it writes the files that are about the whole folder."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, say: Say) -> None:
         require_writable(path)
         self.path = path
-        self._ledger = path / _LEDGER
+        #: Where each table and the report were last written, by their usual names.
+        self.written: dict[str, Path] = {}
+        self._say = say
         # Jobs on a cluster often write to one folder at the same time.
-        self._lock = FileLock(path / ".histonuclei.lock")
+        self._lock = ProcessLock(path / ".histonuclei.lock")
 
-    def _read(self) -> dict[str, Any]:
-        if not self._ledger.exists():
-            return {"format_version": _FORMAT_VERSION, "stems": {}, "names": {}, "results": {}}
+    def scene_counts(self) -> dict[str, tuple[str, int]]:
+        """Return each known slide's revision and its number of scenes, by resolved path."""
+        with self._lock:
+            places = Index.load(self.path).places.values()
+        return {place.path: (place.revision, place.scenes_in_file) for place in places}
+
+    def claim(self, scenes: Sequence[Scene], kind: str, searched: Sequence[Path]) -> list[str]:
+        """Return a stem for each scene's files, after following slides that have moved or gone."""
+        with self._lock:
+            index = Index.load(self.path)
+            stems = Tracker(self.path, index, kind, self._say).assign(scenes, searched)
+            index.save(self.path)
+        return stems
+
+    def summarise(self, entries: Iterable[Entry], *, with_report: bool) -> None:
+        """Add or replace entries, and rewrite the tables of all that is here."""
+        with self._lock:
+            index = Index.load(self.path)
+            # Another job may have seen a slide go while this one was analysing it.
+            index.results |= {entry.key: entry for entry in entries if entry.stem in index.places}
+            listed = [_as_listed(entry, index) for entry in index.results.values()]
+            writers: dict[str, Callable[[Path], None]] = {
+                name: partial(write_csv, table) for name, table in _tables(listed).items()
+            }
+            if with_report:
+                writers[REPORT] = partial(write_report, listed, self.path)
+            for name in index.names.keys() - writers.keys() - {REPORT}:
+                self._remove(index, name)
+            self._rewrite(index, writers)
+
+    def _rewrite(self, index: Index, writers: dict[str, Callable[[Path], None]]) -> None:
+        drafts = {name: scratch_path(self.path) for name in writers}
         try:
-            ledger = dict(json.loads(self._ledger.read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise HistonucleiError(f"{self._ledger} is damaged. Choose another folder.") from error
-        if ledger.get("format_version") != _FORMAT_VERSION:
-            raise HistonucleiError(
-                f"{self.path} was written by a newer version. Choose another folder."
+            for name, write in writers.items():
+                write(drafts[name])
+                self._expect(index, name, digest(drafts[name]))
+            # The index goes first, so that a table never looks edited after a crash.
+            index.save(self.path)
+            for name, draft in drafts.items():
+                self._put_in_place(index, name, draft)
+        finally:
+            for draft in drafts.values():
+                discard(draft)
+
+    def _copies(self, index: Index, name: str) -> list[Path]:
+        """Return the file that goes by a usual name here, and then any stand-ins for it."""
+        if name not in index.names:  # someone else's file may have that name
+            usual = Path(name)
+            free = (f"{stem}{usual.suffix}" for stem in numbered(usual.stem))
+            index.names[name] = next(one for one in free if not (self.path / one).exists())
+        own = self.path / Path(index.names[name]).name
+        return [own, *self.path.glob(f"{glob.escape(own.stem)}.{_STAND_IN}*{own.suffix}")]
+
+    def _expect(self, index: Index, name: str, new_digest: str) -> None:
+        """Note a new version's digest, and drop those of versions that are no longer here."""
+        known = index.digests.get(name, [])
+        with suppress(OSError):  # one cannot be read now, and may be any of them
+            present = {digest(path) for path in self._copies(index, name) if path.exists()}
+            known = [one for one in known if one in present]
+        index.digests[name] = list(dict.fromkeys([*known, new_digest]))
+
+    def _put_in_place(self, index: Index, name: str, draft: Path) -> None:
+        own, *stand_ins = self._copies(index, name)
+        labels = islice(numbered(_STAND_IN), _MOST_STAND_INS)
+        for path in [own, *(own.with_stem(f"{own.stem}.{label}") for label in labels)]:
+            with suppress(FileInUseError, PermissionError):
+                self._replace(index, name, draft, path)
+                break
+        else:
+            raise FileInUseError(f"Cannot replace {own}. Close it, and run the command again.")
+        if path != own and path != self.written.get(name):
+            self._say(
+                f"{own.name} is open in another program, or may not be changed, so it is out of "
+                f"date. The current one is {path}."
             )
-        return ledger
+        self.written[name] = path
+        for stale in stand_ins:
+            if stale != path:
+                self._clear(index, name, stale)
 
-    def _write(self, ledger: dict[str, Any]) -> None:
-        with atomic_path(self._ledger) as scratch:
-            scratch.write_text(json.dumps(ledger))
+    def _replace(self, index: Index, name: str, draft: Path, path: Path) -> None:
+        if path.exists():
+            present = digest(path)
+            if present == digest(draft):
+                return
+            if present not in index.digests[name]:
+                keep_edited(path, path.stem, self._say)
+        move(draft, path)
 
-    def claim(self, slides: Sequence[Path]) -> list[str]:
-        """A stem for each slide: its own, or with -2, -3 added if that is taken."""
-        with self._lock:
-            ledger = self._read()
-            stems: dict[str, str] = ledger["stems"]
-            taken = {stem.lower() for stem in stems.values()}
-            for file in self.path.iterdir():
-                for marker in (f".{kind}." for kind in _KINDS):
-                    taken.add(file.name.lower().rpartition(marker)[0])
-            vanished: dict[str, dict[str, str]] = defaultdict(dict)
-            for old, stem in stems.items():
-                if not os.path.exists(old):  # noqa: PTH110 (Path.exists raises if a share is down)
-                    vanished[Path(old).name][old] = stem
-            for slide in slides:
-                if (key := str(slide.resolve())) not in stems:
-                    if moved := self._moved_from(slide, vanished[slide.name]):
-                        stems[key] = stems.pop(moved)
-                        continue
-                    own = readable(_stem(slide)).replace("?", "_")
-                    names = itertools.chain([own], (f"{own}-{n}" for n in itertools.count(2)))
-                    stems[key] = next(name for name in names if name.lower() not in taken)
-                    taken.add(stems[key].lower())
-            self._write(ledger)
-        return [stems[str(slide.resolve())] for slide in slides]
+    def _remove(self, index: Index, name: str) -> None:
+        """Take away a table for which there are no longer any rows."""
+        for path in self._copies(index, name):
+            self._clear(index, name, path)
+        self.written.pop(name, None)
+        if not any(path.exists() for path in self._copies(index, name)):
+            del index.names[name]
 
-    def _moved_from(self, slide: Path, vanished: dict[str, str]) -> str | None:
-        """Of the slides that are no longer where they were, take out the one that this is."""
-        for old, stem in vanished.items():
-            records = filter(None, (Target(self.path, stem, k).earlier_record() for k in _KINDS))
-            with suppress(HistonucleiError, OSError):
-                if open_slide(slide).fingerprint in {record.fingerprint for record in records}:
-                    del vanished[old]
-                    return old
-        return None
-
-    def _own(self, ledger: dict[str, Any], name: str) -> Path:
-        """A path for a file about the whole folder: ``name``, unless someone else's file has it."""
-        if name not in ledger["names"]:
-            stem, _, ending = name.partition(".")
-            names = itertools.chain([name], (f"{stem}-{n}.{ending}" for n in itertools.count(2)))
-            ledger["names"][name] = next(one for one in names if not (self.path / one).exists())
-            self._write(ledger)
-        return self.path / ledger["names"][name]
-
-    def summarise(self, entries: dict[str, dict[str, Any]], *, page: bool) -> Path | None:
-        """Add entries, keyed by stem and kind, and rewrite the tables of all that is here.
-
-        With ``page`` the report is rewritten too, and its path returned.
-        """
-        with self._lock:
-            ledger = self._read()
-            ledger["results"] |= entries
-            self._write(ledger)
-            listed = list(ledger["results"].values())
-            rows = [{**row, "analysis": entry["kind"]} for entry in listed for row in entry["rows"]]
-            write_csv(pd.DataFrame(rows), self._own(ledger, "summary.csv"))
-            if subtypes := [r for e in listed if e["kind"] == "subtype" for r in e["rows"]]:
-                write_csv(pd.DataFrame(subtypes), self._own(ledger, "subtypes.csv"))
-            tables = defaultdict(list)
-            for entry in listed:
-                for name, own in entry.get("tables", {}).items():
-                    tables[name] += [{"file": entry["rows"][0]["file"]} | row for row in own]
-            for name, own in tables.items():
-                write_csv(pd.DataFrame(own), self._own(ledger, f"{name}.csv"))
-            if not page:
-                return None
-            write_report(listed, self.path, report := self._own(ledger, "report.html"))
-            return report
+    def _clear(self, index: Index, name: str, path: Path) -> None:
+        """Delete a file that is out of date, or set it aside if it was edited."""
+        with suppress(FileInUseError, OSError):  # the next summary tries again
+            if digest(path) in index.digests.get(name, []):
+                path.unlink()
+            else:
+                keep_edited(path, path.stem.partition(f".{_STAND_IN}")[0], self._say)
 
 
-def _stem(slide: Path) -> str:
-    slide = slide.absolute()
-    return slide.name if slide.is_dir() and slide.suffix.lower() != ".zarr" else slide.stem
+def _as_listed(entry: Entry, index: Index) -> Entry:
+    """Mark an entry whose slide has gone missing. Its numbers stay."""
+    if not index.places[entry.stem].missing:
+        return entry
+    rows = [row | {"status": SLIDE_MISSING, "error": _MISSING_CAUSE} for row in entry.rows]
+    return entry.model_copy(update={"rows": rows, "warnings": [_MISSING_CAUSE, *entry.warnings]})
+
+
+def _tables(entries: Sequence[Entry]) -> dict[str, pd.DataFrame]:
+    """Gather the entries' rows into tables, by their usual file names."""
+    tables: dict[str, list[Row]] = defaultdict(list, {SUMMARY: []})
+    for entry in entries:
+        tables[SUMMARY] += [row | {"analysis": entry.kind} for row in entry.rows]
+        if entry.kind == "subtype":
+            tables["subtypes.csv"] += entry.rows
+        leading = {"file": entry.rows[0]["file"]}
+        trailing = {
+            "scene": entry.rows[0]["scene"],
+            "analysis": entry.kind,
+            "warnings": " ".join(entry.warnings) or None,
+        }
+        for name, rows in entry.tables.items():
+            tables[f"{name}.csv"] += [leading | row | trailing | leading for row in rows]
+    return {name: pd.DataFrame(rows or {"file": []}) for name, rows in tables.items()}

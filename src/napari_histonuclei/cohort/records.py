@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +17,22 @@ from pydantic import BaseModel, JsonValue
 from .. import __version__
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
+from ..core.progress import Progress
 from ..core.warnings import ResultWarning
 from ..slides.slide import Slide
 
 RECORD_FORMAT = "napari-histonuclei result"
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 PARTLY_UNREAD = "partly unread"
-_MAX_RECORD_BYTES = 20_000_000
+_MAX_RECORD_BYTES = 200_000_000
+#: Larger files, which take seconds to read, are known by their size and date alone.
+_MAX_DIGESTED_BYTES = 64_000_000
+#: Settings that choose which files are written, and do not change the result.
 _OUTPUT_OPTIONS = ("format", "geojson", "probabilities", "image")
 
 Row = dict[str, Any]
+#: Passes a sentence on to the user.
+Say = Callable[[str], None]
 
 
 class Target(NamedTuple):
@@ -34,22 +41,26 @@ class Target(NamedTuple):
     folder: Path
     stem: str
     kind: str
+    #: A hidden folder that holds new files until the whole result is ready.
+    staging: Path | None = None
 
     @property
     def key(self) -> str:
         return f"{self.stem}.{self.kind}"
 
     def file(self, ending: str) -> Path:
-        return self.folder / f"{self.key}.{ending}"
+        """Return the path at which to write one of the result's files."""
+        return (self.staging or self.folder) / f"{self.key}.{ending}"
 
     def earlier_record(self) -> Record | None:
+        """Return the record of the result that is here now, if there is a usable one."""
         with suppress(HistonucleiError, OSError):
             return Record.load(self.record)
         return None
 
     @property
     def record(self) -> Path:
-        return self.file("run.json")
+        return self.folder / f"{self.key}.run.json"
 
     @property
     def picture(self) -> Path:
@@ -62,9 +73,12 @@ class Target(NamedTuple):
 
 @dataclass
 class Outcome:
+    """What an analysis found on one slide."""
+
     #: For the summary: one, or one for each region.
     rows: list[Row]
     message: str
+    #: What it wrote, at the paths that `Target.file` gave. The main one comes first.
     files: list[Path]
     picture: NDArray[np.uint8]
     #: The picture's colours, by what they mean.
@@ -77,12 +91,15 @@ class Outcome:
 class Context(NamedTuple):
     """How the work is done, which does not change its result."""
 
-    progress: Callable[[int, int], None]
-    say: Callable[[str], None]
+    progress: Progress
+    say: Say
+    #: The ``workers`` and the ``scheduler``.
     engine: Mapping[str, Any]
 
 
 class Analysis(Protocol):
+    """What a cohort runs on each slide."""
+
     #: The middle of its files' names.
     kind: str
     #: The summary's columns for results, before any that depend on the model.
@@ -90,30 +107,45 @@ class Analysis(Protocol):
     #: Everything besides the slide that decides the result.
     settings: dict[str, Any]
 
+    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome: ...
+
+
+@runtime_checkable
+class HasSlideSettings(Protocol):
+    """What an analysis adds if some of its settings differ from slide to slide."""
+
     def settings_for(self, path: Path, scene: int) -> dict[str, Any]:
         """Return the further settings of one slide alone, such as a digest of its regions.
 
         A result is redone when they change. An error fails that slide only. Scenes count from 1.
         """
 
-    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome: ...
-
 
 class Record(BaseModel):
-    """Written last, so a result is finished only if its record is there and lists it."""
+    """How a result was made, and which files hold it.
+
+    It is written last, so a result is finished only if its record is there and lists it.
+    The fields with defaults are those that version 1 lacks.
+    """
 
     format: str = RECORD_FORMAT
     format_version: int = RECORD_VERSION
     version: str
     kind: str
     slide: str
-    #: Digests of the slide's content, and of its files' sizes and dates.
+    scene: int = 1
+    #: Digests of the slide's content, and of its files' names, sizes and dates.
     fingerprint: str
     revision: str
+    #: The slide's own size and date, which outlast a change of name.
+    slide_stamp: tuple[int, int] | None = None
+    #: The pixel size that was used, and the one that the slide states.
     mpp: float | None
+    stated_mpp: float | None = None
     settings: dict[str, JsonValue]
-    #: Each output's name, and its size and date.
+    #: Each output's size and date, and its digest, by name.
     files: dict[str, tuple[int, int]]
+    digests: dict[str, str] = {}
     rows: list[dict[str, JsonValue]]
     message: str
     legend: dict[str, str]
@@ -124,33 +156,44 @@ class Record(BaseModel):
     def wholly_read(self) -> bool:
         return all(row.get("status") != PARTLY_UNREAD for row in self.rows)
 
-    def _intact(self, target: Target) -> dict[str, tuple[int, int]]:
-        files = {name: target.folder / Path(name).name for name in self.files}
-        return {
-            n: self.files[n] for n, f in files.items() if f.exists() and stamp(f) == self.files[n]
-        }
+    def paths(self, target: Target) -> list[Path]:
+        """Return the listed files that are in the folder and bear this result's name."""
+        paths = [target.folder / Path(name).name for name in self.files]
+        return [path for path in paths if path.name.startswith(f"{target.key}.") and path.exists()]
+
+    def add_file(self, path: Path) -> None:
+        """List a file as it is now."""
+        self.files[path.name] = size, _ = stamp(path)
+        if size <= _MAX_DIGESTED_BYTES:
+            self.digests[path.name] = digest(path)
+
+    def wrote(self, path: Path) -> bool:
+        """Whether ``path`` is one of this result's files, just as it was written."""
+        if path.name not in self.files:
+            return False
+        with suppress(OSError):
+            if stamp(path) == self.files[path.name]:
+                return True
+            # Copying or syncing a folder changes the dates alone.
+            return path.name in self.digests and digest(path) == self.digests[path.name]
+        return False
 
     def is_finished(self, target: Target, revision: str, settings: dict[str, Any]) -> bool:
         """Whether nothing has changed since, and all of the slide was read."""
         return (
-            (self.version, self.revision, self.settings) == (__version__, revision, settings)
-            and self._intact(target) == self.files
+            (self.format_version, self.version) == (RECORD_VERSION, __version__)
+            and (self.revision, self.settings) == (revision, settings)
             and self.wholly_read
+            and all(self.wrote(target.folder / name) for name in self.files)
         )
 
-    def succeed(self, earlier: Record, target: Target) -> None:
-        """Keep the same result's other formats. Another result's files must not pass for ours."""
-        then, now = (
-            (one.version, one.revision, {**one.settings, **dict.fromkeys(_OUTPUT_OPTIONS)})
-            for one in (earlier, self)
-        )
-        for name, own in earlier._intact(target).items():
-            if name not in self.files and name.startswith(f"{target.key}."):
-                if then == now and earlier.wholly_read:
-                    self.files[name] = own
-                else:
-                    ending = Path(name).name.removeprefix(target.key)
-                    (target.folder / name).replace(target.file(f"earlier{ending}"))
+    def is_same_result(self, other: Record) -> bool:
+        """Whether the two differ only in which files were asked for."""
+        return self.wholly_read and self._conditions() == other._conditions()
+
+    def _conditions(self) -> tuple[object, ...]:
+        settings = {k: v for k, v in self.settings.items() if k not in _OUTPUT_OPTIONS}
+        return self.format_version, self.version, self.revision, settings
 
     def save(self, path: Path) -> None:
         with atomic_path(path, durable=False) as scratch:
@@ -160,7 +203,7 @@ class Record(BaseModel):
     def load(cls, path: Path) -> Record:
         try:
             with path.open("rb") as file:
-                content = json.loads(file.read(_MAX_RECORD_BYTES))
+                content = json.loads(file.read(min(path.stat().st_size, _MAX_RECORD_BYTES)))
             if content["format"] == RECORD_FORMAT and content["format_version"] > RECORD_VERSION:
                 raise HistonucleiError(f"{path.name} needs a newer version of napari-histonuclei.")
             return cls.model_validate(content)
@@ -171,10 +214,17 @@ class Record(BaseModel):
 
 
 def stamp(file: Path) -> tuple[int, int]:
+    """Return a file's size and the date of its last change."""
     status = file.stat()
     return status.st_size, status.st_mtime_ns
 
 
+def digest(file: Path) -> str:
+    """Return the SHA-256 of a file's content."""
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
 def readable(name: object) -> str:
-    """A file's name need not be valid text."""
+    """Make text that can be saved out of a file's name, which need not be valid Unicode."""
     return str(name).encode(errors="replace").decode()

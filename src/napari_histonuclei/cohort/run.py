@@ -2,194 +2,231 @@
 
 from __future__ import annotations
 
-import json
+import math
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from PIL import Image
-
-from .. import __version__
-from ..core.atomic import atomic_path
-from ..core.errors import HistonucleiError, explain
-from ..core.warnings import join_warnings
+from ..core.errors import explain
 from ..inference.engine import default_workers
-from ..models.subtype.calibration import UNDETERMINED
-from ..slides.formats.opening import find_slides, revision_of
-from ..slides.slide import open_slide
-from .output_folder import OutputFolder
-from .records import Analysis, Context, Record, Row, Target, readable, stamp
+from ..slides.pixel_size import given_pixel_size
+from .index import FAILED, NOT_FINISHED, Entry
+from .one_slide import GivenMpp, SlideRun
+from .output_folder import REPORT, SUMMARY, OutputFolder
+from .records import PARTLY_UNREAD, Analysis, Context, Record, Target, readable
+from .result_files import withdraw
+from .scenes import expand, scenes_of
 
+#: The tables are rewritten this often, and less often as they grow and take longer to write.
 _SUMMARY_SECONDS = 5
-_MANY, _SNAPSHOT_BYTES = 8, 1_000_000
+_SUMMARY_SECONDS_PER_ENTRY = 0.01
+#: A snapshot is a tile or two and cannot keep the workers busy. In a cohort of at least this
+#: many, each worker takes its own.
+_MANY_SLIDES = 8
+_SNAPSHOT_BYTES = 1_000_000
+_SNAPSHOT_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+#: A stated pixel size this close to the given one is not worth a remark.
+_SAME_MPP_TOLERANCE = 0.05
+
+
+class Listener(Protocol):
+    """Hears how a cohort is going, always in the thread that runs it."""
+
+    def progress(self, name: str, done: float, total: int) -> None:
+        """Take the current slide's name, and the slides done and in all.
+
+        Raising from here cancels the cohort. What is finished is kept, the tables are brought up
+        to date, and the exception comes out of `run_cohort`.
+        """
+
+    def note(self, text: str) -> None:
+        """Take a remark, such as that a file was set aside."""
+
+    def finished(self, entry: Entry) -> None:
+        """Take one slide's result with its warnings, or the cause of its failure."""
 
 
 class CohortResult(NamedTuple):
-    failures: int
-    report: Path | None
+    """This run's entries, in order, and where the whole folder's table and report are."""
 
+    entries: list[Entry]
+    summary: Path
+    report: Path
 
-def expand(paths: Sequence[Path], output: Path) -> list[Path]:
-    """The slides in files and folders, each once."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        slides = list(find_slides(path, skip={output.resolve()}))
-        if not slides:
-            raise HistonucleiError(f"There are no slides in {path}.")
-        found |= {slide.resolve(): slide for slide in slides}
-    return list(found.values())
+    @property
+    def failures(self) -> int:
+        return sum(entry.failed for entry in self.entries)
 
-
-def _analyse(
-    analysis: Analysis, path: Path, mpp: float | None, target: Target, context: Context
-) -> Record:
-    settings, revision = _conditions(analysis, path, mpp)
-    earlier = target.earlier_record()
-    if earlier and earlier.is_finished(target, revision, settings):
-        if earlier.slide != (place := readable(path.absolute())):
-            earlier.slide = place
-            earlier.save(target.record)
-        return earlier
-    slide = open_slide(path, mpp=mpp)
-    outcome = analysis(slide, target, context)
-    with atomic_path(target.picture, durable=False) as scratch:
-        Image.fromarray(outcome.picture).save(scratch, "JPEG", quality=85)
-    common = {
-        "mpp": slide.mpp,
-        "mpp_source": slide.pixel_size and slide.pixel_size.origin,
-        "warnings": join_warnings(outcome.warnings),
-        "output": outcome.files[0].name if outcome.files else None,
-    }
-    record = Record(
-        version=__version__,
-        kind=analysis.kind,
-        slide=readable(path.absolute()),
-        fingerprint=slide.fingerprint,
-        revision=revision,
-        mpp=slide.mpp,
-        settings=settings,
-        files={file.name: stamp(file) for file in [*outcome.files, target.picture]},
-        # Through JSON, so that a row is the same whether it is new or read back.
-        rows=json.loads(json.dumps([row | common for row in outcome.rows]), parse_constant=_blank),
-        message=outcome.message,
-        legend=outcome.legend,
-        warnings=outcome.warnings,
-        tables=json.loads(json.dumps(outcome.tables), parse_constant=_blank),
-    )
-    if earlier:
-        record.succeed(earlier, target)
-    record.save(target.record)
-    target.checkpoint.unlink(missing_ok=True)
-    return record
-
-
-def _conditions(analysis: Analysis, path: Path, mpp: float | None) -> tuple[dict[str, Any], str]:
-    """The settings and the slide's revision, which together decide a result."""
-    own = analysis.settings_for(path, 1) if hasattr(analysis, "settings_for") else {}
-    settings = json.loads(json.dumps({**analysis.settings, **own, "given_mpp": mpp}))
-    try:
-        return settings, revision_of(path)
-    except OSError:  # opening it will name the cause
-        return settings, ""
-
-
-def _is_snapshot(path: Path) -> bool:
-    is_picture = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-    return is_picture and path.is_file() and path.stat().st_size < _SNAPSHOT_BYTES
-
-
-def _blank(_: str) -> None:
-    return None
-
-
-def _without_result(analysis: Analysis, path: Path, status: str, cause: str) -> dict[str, Any]:
-    row = {"status": status, "error": cause}
-    if "prediction" in analysis.columns:
-        row |= {"prediction": UNDETERMINED, "reason": cause}
-    return _entry(analysis, path, [row], message=cause)
-
-
-def _entry(analysis: Analysis, path: Path, rows: list[Row], **shown: Any) -> dict[str, Any]:
-    region = analysis.settings.get("region")
-    last = {
-        "mpp": None,
-        "mpp_source": None,
-        "model": analysis.settings.get("model"),
-        "region": region and " ".join(map(str, region)),
-        "version": __version__,
-        "output": None,
-        "error": None,
-        "warnings": None,
-    }
-    first = {"file": readable(path)} | dict.fromkeys(analysis.columns)
-    full = [first | {k: v for k, v in row.items() if k not in last} | last | row for row in rows]
-    return {"kind": analysis.kind, "name": readable(path.name), "rows": full, **shown}
+    @property
+    def partly_unread(self) -> int:
+        return sum(entry.status == PARTLY_UNREAD for entry in self.entries)
 
 
 def run_cohort(
     analysis: Analysis,
     paths: Sequence[Path],
     output: Path,
+    listener: Listener,
     *,
-    mpp: float | None,
-    engine: dict[str, Any],
-    progress: Callable[[str, float, int], None],
-    say: Callable[[str], None],
-    complain: Callable[[str], None],
+    mpp: float | None = None,
+    override_mpp: bool = False,
+    workers: int | None = None,
+    scheduler: Any = None,
 ) -> CohortResult:
-    """``progress`` gets a slide's name, the slides done so far, and the slides in all."""
-    paths = expand(paths, output)
-    folder, entries, failures = OutputFolder(output), {}, 0
-    targets = [Target(output, stem, analysis.kind) for stem in folder.claim(paths)]
-    # Written first, so that not even a killed run leaves a summary that looks complete.
-    waiting = {}
-    for path, target in zip(paths, targets, strict=True):
-        settings, revision = _conditions(analysis, path, mpp)
-        if not ((old := target.earlier_record()) and old.is_finished(target, revision, settings)):
-            cause = "Not analysed yet. If the command was stopped, run it again."
-            waiting[target.key] = _without_result(analysis, path, "not finished", cause)
-    folder.summarise(waiting, page=True)
-    summarised = time.monotonic()
-    pool = ThreadPoolExecutor(engine["workers"] or default_workers())
-    try:
-        # A snapshot is a tile or two and cannot keep the workers busy, so each takes its own.
-        alone = Context(lambda *_: None, lambda _: None, {**engine, "workers": 1})
-        started = {
-            path: pool.submit(_analyse, analysis, path, mpp, target, alone)
-            for path, target in zip(paths, targets, strict=True)
-            if len(paths) >= _MANY and not engine["scheduler"] and _is_snapshot(path)
-        }
-        for number, (path, target) in enumerate(zip(paths, targets, strict=True)):
-            name = readable(path.name)
+    """Run an analysis on every scene of some slides, into a folder of results.
 
-            def step(done: int, total: int, number: int = number, name: str = name) -> None:
-                progress(name, number + done / max(1, total), len(paths))
+    Parameters
+    ----------
+    analysis
+        What to run on each.
+    paths
+        Slides, and folders of them. A slide that has gone from such a folder leaves the tables.
+    output
+        The folder for the results. It may hold earlier ones, and other runs may share it.
+    listener
+        Hears of progress and results, and can cancel.
+    mpp
+        µm per pixel, for slides that state none.
+    override_mpp
+        Use ``mpp`` for every slide. That is always so if ``paths`` is a single slide.
+    workers, scheduler
+        The number of threads, or a Dask client.
 
-            step(0, 1)
+    Returns
+    -------
+    CohortResult
+    """
+    if mpp is not None:
+        given_pixel_size(mpp)  # refuses an impossible size before any result is touched
+    slides = expand(paths, output)
+    is_single_slide = len(paths) == 1 and slides == list(paths)
+    given_mpp = GivenMpp(mpp, overrides=override_mpp or is_single_slide)
+
+    folder = OutputFolder(output, listener.note)
+    counted_before = folder.scene_counts()
+    scenes = []
+    for slide in slides:
+        listener.progress(readable(slide.name), 0, len(slides))
+        scenes += scenes_of(slide, counted_before)
+    stems = folder.claim(scenes, analysis.kind, searched=[path for path in paths if path.is_dir()])
+    runs = [
+        SlideRun(analysis, scene, Target(output, stem, analysis.kind), given_mpp)
+        for scene, stem in zip(scenes, stems, strict=True)
+    ]
+    engine = {"workers": workers, "scheduler": scheduler}
+    entries = _Loop(runs, folder, engine, listener).run()
+    return CohortResult(entries, folder.written[SUMMARY], folder.written[REPORT])
+
+
+class _Loop:
+    """Takes the slides in order, and keeps the folder's tables true as it goes."""
+
+    def __init__(
+        self,
+        runs: Sequence[SlideRun],
+        folder: OutputFolder,
+        engine: Mapping[str, Any],
+        listener: Listener,
+    ) -> None:
+        self._runs, self._folder, self._engine, self._listener = runs, folder, engine, listener
+        self._entries: list[Entry] = []
+        #: Snapshots that workers took, by position: each one's record to come, and its remarks.
+        self._started: dict[int, tuple[Future[Record], list[str]]] = {}
+        self._cancellation: Exception | None = None
+        self._sizes_kept = 0
+
+    def run(self) -> list[Entry]:
+        # Written first, so that not even a killed run leaves a summary that looks complete.
+        waiting = [_not_finished(run) for run in self._runs if not _is_finished(run)]
+        has_report = any(self._folder.path.glob("report*.html"))
+        self._folder.summarise(waiting, with_report=has_report)
+        summarised, summarised_at = 0, time.monotonic()
+        pool = ThreadPoolExecutor(self._engine["workers"] or default_workers())
+        try:
+            self._start_snapshots(pool)
+            for position, run in enumerate(self._runs):
+                self._entries.append(self._entry(position, run))
+                self._listener.finished(self._entries[-1])
+                pause = _SUMMARY_SECONDS + _SUMMARY_SECONDS_PER_ENTRY * len(self._entries)
+                if time.monotonic() - summarised_at > pause:
+                    self._folder.summarise(self._entries[summarised:], with_report=False)
+                    summarised, summarised_at = len(self._entries), time.monotonic()
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self._folder.summarise(self._entries[summarised:], with_report=True)
+        if self._sizes_kept:
+            self._listener.note(
+                f"The given pixel size was not used for {self._sizes_kept} of the slides, which "
+                "state another. --override-mpp uses it for all."
+            )
+        return self._entries
+
+    def _start_snapshots(self, pool: ThreadPoolExecutor) -> None:
+        if len(self._runs) < _MANY_SLIDES or self._engine["scheduler"]:
+            return
+        alone = Context(lambda done, total: None, lambda text: None, {**self._engine, "workers": 1})
+        for position, run in enumerate(self._runs):
+            if _is_snapshot(run.scene.path):
+                remarks: list[str] = []
+                self._started[position] = pool.submit(run.run, alone, remarks.append), remarks
+
+    def _entry(self, position: int, run: SlideRun) -> Entry:
+        """Finish one slide, and turn its result or its failure into an entry."""
+        try:
+            record = self._record(position, run)
+        except Exception as error:
+            if self._cancellation:
+                raise self._cancellation from None
+            return self._failed(run, readable(explain(error)))
+        given_mpp = run.mpp.value
+        if given_mpp and record.mpp:
+            self._sizes_kept += not math.isclose(given_mpp, record.mpp, rel_tol=_SAME_MPP_TOLERANCE)
+        return Entry.of_result(run.analysis, run.scene, run.target, record)
+
+    def _record(self, position: int, run: SlideRun) -> Record:
+        def progress(done: int, total: int) -> None:
+            slides_done = position + done / max(1, total)
             try:
-                context = Context(step, lambda text: say(readable(text)), engine)
-                own = started.get(path)
-                record = own.result() if own else _analyse(analysis, path, mpp, target, context)
+                self._listener.progress(run.scene.name, slides_done, len(self._runs))
             except Exception as error:
-                cause = readable(explain(error))
-                complain(cause if name in cause else f"{name}: {cause}")
-                failures += 1
-                entry = _without_result(analysis, path, "failed", cause)
-            else:
-                say(f"{name}: {record.message}")
-                shown: dict[str, Any] = {"message": record.message, "legend": record.legend}
-                shown["tables"] = record.tables
-                for warning in record.warnings:
-                    say(f"Warning: {name}: {warning}")
-                entry = _entry(analysis, path, record.rows, picture=target.picture.name, **shown)
-            entries[target.key] = entry
-            # Rewriting the summary takes longer as it grows, so it is done less often.
-            if time.monotonic() - summarised > _SUMMARY_SECONDS + len(entries) / 100:
-                folder.summarise(entries, page=False)
-                summarised = time.monotonic()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        report = folder.summarise(entries, page=True) if entries else None
-    return CohortResult(failures, report)
+                self._cancellation = error  # which is no failure of this slide
+                raise
+
+        progress(0, 1)
+        if position not in self._started:
+            return run.run(Context(progress, self._note, self._engine), self._note)
+        future, remarks = self._started.pop(position)
+        try:
+            return future.result()
+        finally:
+            for remark in remarks:
+                self._note(remark)
+
+    def _failed(self, run: SlideRun, cause: str) -> Entry:
+        # A slide that is only out of reach keeps its files, which may be right when it is back.
+        if run.scene.revision and withdraw(run.target, self._note):
+            self._note(f"The last result of {run.scene.name} now has .earlier in its files' names.")
+        return Entry.without_result(run.analysis, run.scene, run.target, FAILED, cause)
+
+    def _note(self, text: str) -> None:
+        self._listener.note(readable(text))
+
+
+def _is_finished(run: SlideRun) -> bool:
+    with suppress(Exception):  # its own turn will name the cause
+        return run.finished_record() is not None
+    return False
+
+
+def _not_finished(run: SlideRun) -> Entry:
+    cause = "Not analysed yet. If the command was stopped, run it again."
+    return Entry.without_result(run.analysis, run.scene, run.target, NOT_FINISHED, cause)
+
+
+def _is_snapshot(path: Path) -> bool:
+    with suppress(OSError):
+        return path.suffix.lower() in _SNAPSHOT_SUFFIXES and path.stat().st_size < _SNAPSHOT_BYTES
+    return False
