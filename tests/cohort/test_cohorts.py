@@ -175,6 +175,8 @@ def test_moved_linked_and_oddly_named_slides_each_get_one_row(
     assert pd.read_csv(out / "summary.csv").status.tolist() == ["ok", "ok"]
     assert len(tiles_run) == 2
     assert read_result(out / "case.ome.nuclei.csv").slide.path.parent.name == "moved"
+    [linked] = out.glob("b*.nuclei.run.json")
+    assert "moved" in Path(json.loads(linked.read_bytes())["slide"]).parts
 
 
 def test_the_page_is_self_contained_and_names_stay_text(command, slide_file, tmp_path):

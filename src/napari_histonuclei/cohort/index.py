@@ -38,6 +38,10 @@ class Place(BaseModel):
     #: Whether a later run found other slides in its folder, but not this one.
     missing: bool = False
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.found_as).parent
+
     @classmethod
     def of(cls, scene: Scene) -> Place:
         return cls(

@@ -68,6 +68,10 @@ class SlideRun:
         ``say`` hears of files that were set aside.
         """
         if record := self.finished_record():
+            place = readable(self.scene.path.absolute())
+            if record.slide != place:  # it is now reached through another link
+                record.slide = place
+                record.save(self.target.record)
             return record
         # Taken first, so that a change during the analysis leaves its result out of date.
         settings = self._settings()

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,35 @@ from .result_files import rename, withdraw
 from .scenes import Scene
 
 _SET_ASIDE = "now has .earlier in its files' names"
+
+
+class _Vanished:
+    """The known scenes that are no longer where they were, and may turn up elsewhere."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._by_content: dict[str, list[str]] = defaultdict(list)
+        #: One that never had a result has only its file's name and its number to go by.
+        self._by_name: dict[tuple[str, int], str] = {}
+
+    def add(self, stem: str, place: Place, records: Collection[Record]) -> None:
+        self._names[stem] = name = Path(place.found_as).name
+        for record in records:
+            self._by_content[record.fingerprint].append(stem)
+        if not records:
+            self._by_name[name, place.scene] = stem
+
+    def take(self, scene: Scene) -> str | None:
+        """Take out the one that ``scene`` is, if any, and return its stem."""
+        if not self._names:
+            return None
+        same_content = self._by_content.get(scene.fingerprint() or "", [])
+        stems = [stem for stem in same_content if stem in self._names]
+        stems.sort(key=lambda stem: self._names[stem] != scene.path.name)  # a namesake first
+        stem = stems[0] if stems else self._by_name.pop((scene.path.name, scene.number), None)
+        if stem:
+            del self._names[stem]
+        return stem
 
 
 class Tracker:
@@ -39,36 +68,48 @@ class Tracker:
         """Return the stem of each scene's files. ``searched`` are the folders that were given."""
         places = self._index.places
         known = self._known_stems(scenes)
-        present = set(known)
-        absent = {stem: place for stem, place in places.items() if stem not in present}
-        vanished = {stem: self._records(stem) for stem in absent if _is_gone(absent[stem].path)}
-        looked_in = {Path(Place.of(scene).found_as).parent for scene in scenes}
-        stems = []
+        absent = dict(places)
+        for stem in filter(None, known):
+            del absent[stem]
+        vanished = _Vanished()
+        for stem, place in absent.items():
+            if _is_gone(place.path):
+                vanished.add(stem, place, self._records(stem).values())
+
+        stems, looked_in = [], set()
         for scene, stem in zip(scenes, known, strict=True):
-            if stem is None and (old := self._find_among(vanished, scene)):
-                looked_in.add(Path(absent.pop(old).found_as).parent)
-                del vanished[old]
+            place = Place.of(scene)
+            if stem is None and (old := vanished.take(scene)):
+                looked_in.add(absent.pop(old).folder)
                 stem = self._follow(old, scene)
             elif stem is None:
                 stem = self._new_stem(scene)
-            elif places[stem].path != Place.of(scene).path or places[stem].missing:
-                self._relocate(stem, stem, scene)
             if stem in places and places[stem].revision != scene.revision:
                 self._withdraw_other_analyses(stem, scene)
-            places[stem] = Place.of(scene)
+            places[stem] = place
+            looked_in.add(place.folder)
             stems.append(stem)
 
-        current_files = {places[stem].path for stem in stems}
+        self._settle(absent, {places[stem].path for stem in stems}, searched, looked_in)
+        return stems
+
+    def _settle(
+        self,
+        absent: dict[str, Place],
+        current_files: set[str],
+        searched: Sequence[Path],
+        looked_in: set[Path],
+    ) -> None:
+        """Decide what becomes of the known scenes that are not in this run."""
         searched = [folder.resolve() for folder in searched]
         for stem, place in absent.items():
-            found_as = Path(place.found_as)
-            was_removed = _is_gone(found_as) and any(map(found_as.is_relative_to, searched))
+            was_searched_for = any(place.folder.is_relative_to(folder) for folder in searched)
+            was_removed = was_searched_for and _is_gone(place.found_as)
             if was_removed or place.path in current_files:  # or its file has fewer scenes now
                 self._forget(stem)
-            elif found_as.parent in looked_in:
+            elif place.folder in looked_in:
                 # Only named files were given, and jobs often copy a slide in and then delete it.
-                place.missing = stem in vanished
-        return stems
+                place.missing = _is_gone(place.path)
 
     def _known_stems(self, scenes: Sequence[Scene]) -> list[str | None]:
         """Return the stem that each scene's path already has, if any."""
@@ -80,30 +121,16 @@ class Tracker:
         for scene in scenes:
             path = str(scene.path.resolve())
             candidates = similar[path.casefold(), scene.number]
-            known.append(next((stem for stem, old in candidates if _same_file(old, path)), None))
+            match = next((one for one in candidates if _same_file(one[1], path)), None)
+            if match:
+                candidates.remove(match)
+            known.append(match[0] if match else None)
         return known
 
     def _records(self, stem: str) -> dict[str, Record]:
         """Return a scene's records, by kind of analysis."""
         found = {kind: Target(self._folder, stem, kind).earlier_record() for kind in self._kinds}
         return {kind: record for kind, record in found.items() if record}
-
-    def _find_among(self, vanished: dict[str, dict[str, Record]], scene: Scene) -> str | None:
-        """Return the stem of the vanished scene that this one is, if any."""
-        if not vanished:
-            return None
-        fingerprint = scene.fingerprint()
-        renamed = []
-        for stem, records in vanished.items():
-            place = self._index.places[stem]
-            same_content = any(record.fingerprint == fingerprint for record in records.values())
-            same_name = Path(place.path).name == scene.path.resolve().name
-            # One that never had a result has only its name to go by.
-            if same_name and (same_content or (not records and place.scene == scene.number)):
-                return stem
-            if same_content:
-                renamed.append(stem)
-        return renamed[0] if renamed else None
 
     def _new_stem(self, scene: Scene) -> str:
         """Take the slide's own name, with -2, -3 added if another has it."""
