@@ -15,7 +15,7 @@ import pandas as pd
 from ..core.atomic import discard, move, numbered, require_writable, scratch_path
 from ..core.errors import FileInUseError
 from ..core.locks import ProcessLock
-from ..exchange.nuclei_export import write_csv
+from ..exchange.tables import write_csv
 from .index import SLIDE_MISSING, Entry, Index
 from .records import Row, Say, digest
 from .report import write_report

@@ -68,13 +68,9 @@ class Tracker:
         """Return the stem of each scene's files. ``searched`` are the folders that were given."""
         places = self._index.places
         known = self._known_stems(scenes)
-        absent = dict(places)
-        for stem in filter(None, known):
-            del absent[stem]
-        vanished = _Vanished()
-        for stem, place in absent.items():
-            if _is_gone(place.path):
-                vanished.add(stem, place, self._records(stem).values())
+        present = set(known)
+        absent = {stem: place for stem, place in places.items() if stem not in present}
+        vanished = self._vanished(absent)
 
         stems, looked_in = [], set()
         for scene, stem in zip(scenes, known, strict=True):
@@ -92,6 +88,13 @@ class Tracker:
 
         self._settle(absent, {places[stem].path for stem in stems}, searched, looked_in)
         return stems
+
+    def _vanished(self, absent: dict[str, Place]) -> _Vanished:
+        vanished = _Vanished()
+        for stem, place in absent.items():
+            if _is_gone(place.path):
+                vanished.add(stem, place, self._records(stem).values())
+        return vanished
 
     def _settle(
         self,
