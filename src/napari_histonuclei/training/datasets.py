@@ -20,10 +20,12 @@ from ..core.errors import HistonucleiError
 from ..exchange.tables import read_table, write_csv
 from ..slides.formats.opening import SUFFIXES
 from ..slides.slide import Slide, open_slide
+from .index import index_file, name_key, one_spelling, read_index, split_named
 
 NUCLEUS, NOT_NUCLEUS = "nucleus", "not nucleus"
 #: Probably a nucleus, so it is not learned as background; but not learned as a nucleus either.
 UNCONFIRMED = "unconfirmed"
+_FEWEST_TO_HOLD_OUT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,56 +62,58 @@ def files_by_stem(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
 def read_dataset(folder: Path, *, mpp: float | None = None) -> list[LabelledImage]:
     """Read ``index.csv``, ``images/<id>.*`` and ``points/<id>.csv``."""
     folder = Path(folder)
-    if not (folder / "index.csv").is_file():
+    if (path := index_file(folder)) is None:
         raise HistonucleiError(
             f"{folder} has no index.csv. A labelled folder holds index.csv, images/ and points/."
         )
-    index = read_table(folder / "index.csv", lambda names: "id" in names, "a column named id")
-    sizes = (
-        index.numbers("mpp", allow_empty=True) if "mpp" in index else np.full(len(index), np.nan)
-    )
+    index = read_index(path, ["id"])
     pictures = files_by_stem(folder / "images", SUFFIXES)
     tables = files_by_stem(folder / "points", frozenset([".csv", ".tsv", ".txt"]))
+    names, areas, glasses = (index.table.text(column) for column in ("id", "checked", "glass"))
     images: dict[str, LabelledImage] = {}
-    columns = (index.text(column) for column in ("id", "patient", "split", "checked", "glass"))
-    for name, patient, split, checked, glass, size in zip(*columns, sizes, strict=True):
+    for row, name in enumerate(names):
         if name in images:
-            raise HistonucleiError(f"{folder / 'index.csv'} lists '{name}' twice.")
+            raise HistonucleiError(f"{path} lists '{name}' twice.")
         for kind, files in (("images", pictures), ("points", tables)):
             if name not in files:
                 raise HistonucleiError(
                     f"{folder / kind} has no file for '{name}', which index.csv lists."
                 )
-        points = read_table(tables[name], lambda names: {"x", "y"} <= {*names}, "columns x and y")
-        status = np.array([text.lower() or NUCLEUS for text in points.text("status")], str)
-        if unknown := set(status) - {NUCLEUS, NOT_NUCLEUS, UNCONFIRMED}:
-            raise HistonucleiError(
-                f"{tables[name].name}: the status '{unknown.pop()}' is not '{NUCLEUS}', "
-                f"'{NOT_NUCLEUS}' or '{UNCONFIRMED}'."
-            )
         try:
-            area = shapely.from_wkt(checked) if checked else None
-            red, green, blue = bytes.fromhex(glass.lstrip("#") or "ffffff")
+            checked = shapely.from_wkt(areas[row]) if areas[row] else None
+            red, green, blue = bytes.fromhex(glasses[row].lstrip("#") or "ffffff")
         except (ValueError, shapely.errors.ShapelyError) as error:
             raise HistonucleiError(
-                f"{folder / 'index.csv'}: for '{name}', checked is not WKT or glass is not #rrggbb."
+                f"{path}: for '{name}', checked is not WKT or glass is not #rrggbb."
             ) from error
+        xy, classes, status = _read_points(tables[name])
         images[name] = LabelledImage(
             dataset=folder.resolve().name,
             id=name,
-            patient=patient or name,
-            split=split.lower(),
+            patient=index.patients[row] or name,
+            split=index.splits[row],
             picture=pictures[name],
-            mpp=mpp or (None if np.isnan(size) else float(size)),
-            xy=np.column_stack([points.numbers("x"), points.numbers("y")]),
-            classes=np.array(points.text("class"), str),
+            mpp=mpp or index.mpps[row],
+            xy=xy,
+            classes=classes,
             status=status,
-            checked=area,
-            white=(red, green, blue) if glass else None,
+            checked=checked,
+            white=(red, green, blue) if glasses[row] else None,
         )
-    if not images:
-        raise HistonucleiError(f"{folder / 'index.csv'} lists no images.")
     return list(images.values())
+
+
+def _read_points(path: Path) -> tuple[NDArray[np.float64], NDArray[np.str_], NDArray[np.str_]]:
+    """Read the position, class and status of each point."""
+    points = read_table(path, lambda names: {"x", "y"} <= {*names}, "columns x and y")
+    status = np.array([text.lower() or NUCLEUS for text in points.text("status")], str)
+    if unknown := set(status) - {NUCLEUS, NOT_NUCLEUS, UNCONFIRMED}:
+        raise HistonucleiError(
+            f"{path.name}: the status '{unknown.pop()}' is not '{NUCLEUS}', "
+            f"'{NOT_NUCLEUS}' or '{UNCONFIRMED}'."
+        )
+    xy = np.column_stack([points.numbers("x"), points.numbers("y")])
+    return xy, np.array(points.text("class"), str), status
 
 
 def write_dataset(images: Sequence[LabelledImage], folder: Path) -> None:
@@ -169,17 +173,19 @@ Assigned = TypeVar("Assigned", bound=_InSplit)
 
 
 def select_split(images: Sequence[Assigned], split: str | None) -> tuple[str, list[Assigned]]:
-    """A split and its images. The default is 'test' if there is one, and otherwise 'all'."""
+    """Pick a split's images. The default is 'test' if there is one, and otherwise 'all'."""
     split = split or ("test" if any(image.split == "test" for image in images) else "all")
-    chosen = [image for image in images if split.lower() in ("all", image.split)]
+    wanted = split_named(split) or split.lower()
+    chosen = [image for image in images if wanted in ("all", image.split)]
     if not chosen:
         raise HistonucleiError(f"No image has the split '{split}'.")
     return split, chosen
 
 
 def without_test_patients(images: Sequence[Assigned]) -> list[Assigned]:
-    tested = {image.patient for image in images if image.split == "test"} - {""}
-    return [image for image in images if image.split != "test" and image.patient not in tested]
+    """Leave out the test images, and every other image of their patients, in any folder."""
+    tested = {name_key(image.patient) for image in images if image.split == "test"} - {""}
+    return [i for i in images if i.split != "test" and name_key(i.patient) not in tested]
 
 
 def hold_out_patients(images: Sequence[Item], share: float) -> tuple[list[Item], list[Item]]:
@@ -187,15 +193,17 @@ def hold_out_patients(images: Sequence[Item], share: float) -> tuple[list[Item],
 
     A set with fewer than four patients gives up none.
     """
+    patients = one_spelling([image.patient for image in images])
+    of_patient = list(zip(images, patients, strict=True))
     held: set[str] = set()
     for dataset in {image.dataset for image in images}:
-        patients = sorted(
-            {image.patient for image in images if image.dataset == dataset},
+        shuffled = sorted(
+            {patient for image, patient in of_patient if image.dataset == dataset},
             key=lambda patient: hashlib.sha256(patient.encode()).digest(),
         )
-        if len(patients) >= 4 and share > 0:
-            held.update(patients[: max(1, round(share * len(patients)))])
+        if len(shuffled) >= _FEWEST_TO_HOLD_OUT and share > 0:
+            held.update(shuffled[: max(1, round(share * len(shuffled)))])
     return (
-        [image for image in images if image.patient not in held],
-        [image for image in images if image.patient in held],
+        [image for image, patient in of_patient if patient not in held],
+        [image for image, patient in of_patient if patient in held],
     )

@@ -3,33 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from ...core.errors import HistonucleiError, explain
-from ...exchange.tables import read_table
 from ...inference.engine import default_workers
 from ...slides.formats.opening import find_slides
 from ...slides.slide import Slide, open_slide
 from ...slides.source import UNREADABLE
+from ..index import index_file, one_spelling, read_index, split_named
 from .breakhis import parse_name
 
 _HASHED_WHOLE = 4_000_000
-_PATIENT = [
-    f"{who}[ .-]?(id|no|nr|number|code|name)?[.]?" for who in ("patient", "subject", "case")
-]
-_SPLITS = {
-    "train": "train",
-    "training": "train",
-    "test": "test",
-    "testing": "test",
-} | dict.fromkeys(("val", "valid", "validation"), "val")
 
 
 @dataclass(frozen=True)
@@ -50,28 +38,11 @@ class Case:
         return open_slide(self.file, mpp=self.mpp)
 
 
-def index_file(folder: Path) -> Path | None:
-    return next((file for file in folder.iterdir() if file.name.lower() == "index.csv"), None)
-
-
-def _from_index(index: Path, dataset: str) -> list[Case]:
-    table = read_table(index, lambda names: {"file", "class"} <= {*names}, "columns file and class")
-    sizes = (
-        table.numbers("mpp", allow_empty=True) if "mpp" in table else np.full(len(table), np.nan)
-    )
-    named = (name for p in _PATIENT for name in table.cells.columns if re.fullmatch(p, name))
-    patient = next(named, "patient")
-    columns = [table.text(name) for name in ("file", "class", patient, "group")]
-    for name, cells in zip(("file", "class", patient, "group"), columns, strict=True):
-        if "" in cells and (any(cells) or name in ("file", "class")):
-            line = table.cells.index[cells.index("")]
-            raise HistonucleiError(f"{index}, line {line}: the {name} is missing.")
-    splits = [split.lower() for split in table.text("split")]
-    rows = zip(*columns, np.nan_to_num(sizes).tolist(), splits, strict=True)
-    return [
-        Case(dataset, index.parent / file.replace("\\", "/"), label, who, group, mpp or None, split)
-        for file, label, who, group, mpp, split in rows
-    ]
+def _from_index(path: Path, dataset: str) -> list[Case]:
+    index = read_index(path, ["file", "class"])
+    files = [path.parent / file.replace("\\", "/") for file in index.filled("file")]
+    columns = index.filled("class"), index.patients, index.filled("group"), index.mpps, index.splits
+    return [Case(dataset, *row) for row in zip(files, *columns, strict=True)]
 
 
 def _from_files(folder: Path, dataset: str) -> list[Case]:
@@ -83,8 +54,11 @@ def _from_files(folder: Path, dataset: str) -> list[Case]:
             raise HistonucleiError(f"{strays[0]} is not named like the BreaKHis images beside it.")
         return [Case(dataset, f, n.subtype, n.patient, n.group, n.mpp) for f, n in named.items()]
     places = {file: parts for file, parts in places.items() if len(parts) > 1}
-    if all(len(parts) > 2 and parts[0].lower() in _SPLITS for parts in places.values()):
-        return [Case(dataset, f, p[1], split=_SPLITS[p[0].lower()]) for f, p in places.items()]
+    if all(len(parts) > 2 and split_named(parts[0]) for parts in places.values()):
+        return [
+            Case(dataset, file, label, split=split_named(split) or "")
+            for file, (split, label, *_) in places.items()
+        ]
     return [Case(dataset, file, parts[0]) for file, parts in places.items()]
 
 
@@ -110,7 +84,7 @@ def read_cases(folder: Path, *, mpp: float | None = None, magnification: int = 0
 
 
 def _inspect(case: Case) -> Case | str:
-    """The case with its size and digest, or what is wrong with its file."""
+    """Fill in a case's size and digest, or say what is wrong with its file."""
     try:
         slide = case.open()
         if slide.source.unsuitable:
@@ -126,27 +100,26 @@ def _inspect(case: Case) -> Case | str:
     return replace(case, mpp=slide.mpp, short_side=min(slide.width, slide.height), digest=digest)
 
 
-def _one_spelling(cases: Sequence[Case]) -> list[Case]:
-    """Names that differ only in letter case or spacing are one name, spelled the commonest way."""
-
-    def speller(names: list[str]) -> Callable[[str], str]:
-        commonest = reversed(Counter(names).most_common())
-        chosen = {" ".join(name.casefold().split()): name for name, _ in commonest}
-        return lambda name: chosen[" ".join(name.casefold().split())]
-
-    fields = {f: speller([getattr(c, f) for c in cases]) for f in ("label", "patient", "group")}
-    return [replace(c, **{f: spell(getattr(c, f)) for f, spell in fields.items()}) for c in cases]  # type: ignore[arg-type]
+def _respelled(cases: Sequence[Case]) -> list[Case]:
+    """Spell each class, patient and group one way, across all the folders."""
+    labels = one_spelling([case.label for case in cases])
+    patients = one_spelling([case.patient for case in cases])
+    groups = one_spelling([case.group for case in cases])
+    return [
+        replace(case, label=label, patient=patient, group=group)
+        for case, label, patient, group in zip(cases, labels, patients, groups, strict=True)
+    ]
 
 
 def check_cases(
     cases: Sequence[Case], progress: Callable[[int, int], None] | None = None
 ) -> tuple[list[Case], list[str]]:
-    """The cases that can be used, and a note for each file that cannot."""
+    """Keep the cases that can be used, with a note for each file that cannot."""
     notes: list[str] = []
     copies: dict[str, list[Case]] = defaultdict(list)
     pool = ThreadPoolExecutor(default_workers())
     try:
-        for done, outcome in enumerate(pool.map(_inspect, _one_spelling(cases)), 1):
+        for done, outcome in enumerate(pool.map(_inspect, _respelled(cases)), 1):
             if isinstance(outcome, str):
                 notes.append(outcome)
             else:
@@ -156,10 +129,8 @@ def check_cases(
     finally:
         pool.shutdown(cancel_futures=True)
 
-    kept, same_person = (
-        [],
-        {case.patient: case.patient for group in copies.values() for case in group},
-    )
+    kept = []
+    same_person = {case.patient: case.patient for group in copies.values() for case in group}
     for first, *others in copies.values():
         names = " and ".join(str(case.file) for case in (first, *others))
         labels = sorted({case.label for case in (first, *others)})
