@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
+from ..core.geometry import to_corner_coordinates
 from .qupath import classification, write_features
 from .tables import encode_texts, write_csv
 
@@ -73,7 +74,8 @@ def export_nuclei(
 
 def _write_parquet(nuclei: pd.DataFrame, path: Path) -> None:
     # A column of Parquet has one type.
-    mixed = [name for name in nuclei if pd.api.types.infer_dtype(nuclei[name]).startswith("mixed")]
+    untyped = nuclei.columns[nuclei.dtypes == np.dtype(object)]
+    mixed = [name for name in untyped if pd.api.types.infer_dtype(nuclei[name]).startswith("mixed")]
     typed = nuclei.astype(dict.fromkeys(mixed, str))
     with atomic_path(path) as scratch:
         typed.to_parquet(scratch, index=False, write_page_checksum=True)
@@ -95,9 +97,15 @@ def _json_member(name: str, values: pa.Array) -> pa.Array:
     return _join(f",{json.dumps(name)}:", values).fill_null("")
 
 
-def _json_objects(columns: dict[str, pa.Array]) -> pa.Array:
-    members = _join(*(_json_member(name, values) for name, values in columns.items()))
-    return _join("{", pc.utf8_ltrim(members, ","), "}")
+def _json_object(name: str, columns: dict[str, pa.Array]) -> list[pa.Array | str]:
+    """Give the parts of ``,"name":{...}`` for each row."""
+    if any(values.null_count for values in columns.values()):
+        members = _join(*(_json_member(key, values) for key, values in columns.items()))
+        return [f',"{name}":{{', pc.utf8_ltrim(members, ","), "}"]
+    parts: list[pa.Array | str] = []
+    for key, values in columns.items():
+        parts += ["," if parts else f',"{name}":{{', f"{json.dumps(key)}:", values]
+    return [*parts, "}"]
 
 
 def _features(
@@ -108,7 +116,8 @@ def _features(
     def json_class(name: str) -> str | None:
         return json.dumps(classification(name, class_colours.get(name))) if name else None
 
-    measurements, metadata, properties = {}, {}, []
+    measurements, metadata = {}, {}
+    properties: list[pa.Array | str] = []
     for name, column in nuclei.drop(columns=["x", "y"]).items():
         if name == "class":
             properties.append(_json_member("classification", encode_texts(column, json_class)))
@@ -118,13 +127,13 @@ def _features(
             metadata[str(name)] = encode_texts(column, json.dumps)
     for group, columns in (("measurements", measurements), ("metadata", metadata)):
         if columns:
-            properties.append(_json_member(group, _json_objects(columns)))
+            properties += _json_object(group, columns)
 
-    xy = nuclei[["x", "y"]].to_numpy(float) + 0.5 - origin
+    xy = to_corner_coordinates(nuclei[["x", "y"]].to_numpy(float)) - origin
     x, y = (_json_numbers(pd.Series(axis)) for axis in xy.round(2).T)
     features = _join(
         '{"type":"Feature","geometry":{"type":"Point","coordinates":[',
-        _join(x, ",", y),
+        *(x, ",", y),
         ']},"properties":{"objectType":"detection"',
         *properties,
         "}}",

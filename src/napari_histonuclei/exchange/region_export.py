@@ -11,6 +11,7 @@ import shapely
 
 from ..core.classes import as_rgb
 from ..core.errors import HistonucleiError
+from ..core.geometry import to_corner_coordinates
 from ..core.outlines import valid_area
 from ..core.regions import QUPATH_IGNORE, Region
 from .qupath import REGION_METADATA, classification, write_features
@@ -57,7 +58,7 @@ def _feature(region: Region, origin: tuple[int, int], class_colours: Mapping[str
     if region.region_class:
         name = QUPATH_IGNORE if region.is_excluded else region.region_class
         properties["classification"] = classification(name, class_colours.get(region.region_class))
-    moved = shapely.transform(region.shape, lambda xy: xy + 0.5 - origin)
+    moved = shapely.transform(region.shape, lambda xy: to_corner_coordinates(xy) - origin)
     geometry = shapely.geometry.mapping(valid_area(moved))
     return json.dumps(
         {"type": "Feature", "id": region.id, "geometry": geometry, "properties": properties}

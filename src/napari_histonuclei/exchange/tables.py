@@ -1,11 +1,11 @@
-"""Read a table as people really save it: any separator, a title, empty rows, decimal commas."""
+"""Write CSV, and read tables as people save them: any separator, a title, decimal commas."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -72,12 +72,18 @@ class Table:
     name: str
     cells: pd.DataFrame
     separator: str
+    #: The columns' names as the file spells them.
+    headings: tuple[str, ...]
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells.columns
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def first_of(self, columns: Iterable[str]) -> str | None:
+        """Find the first of some columns that the table has."""
+        return next((column for column in columns if column in self), None)
 
     def _column(self, column: str) -> pd.Series[Any]:
         if list(self.cells.columns).count(column) > 1:
@@ -149,11 +155,29 @@ def require_size(name: str, rows: int, columns: int) -> None:
         )
 
 
+def require_bytes(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise HistonucleiError(f"{name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
+
+
+def read_parquet(path: Path) -> Table:
+    from pyarrow.parquet import ParquetFile  # here, so that writing a CSV does not wait for it
+
+    with path.open("rb") as stream:
+        try:
+            file = ParquetFile(stream, page_checksum_verification=True)
+            require_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
+            cells = file.read().to_pandas(ignore_metadata=True)
+        except (OSError, pa.ArrowException) as error:
+            raise HistonucleiError(f"{path.name} is damaged, or is not Parquet.") from error
+    return Table(path.name, cells.rename(columns=column_name), ",", tuple(cells.columns))
+
+
 def decode(path: Path) -> str:
+    """Read a file's text, in UTF-8, UTF-16 or Windows-1252."""
     from bs4.dammit import UnicodeDammit  # here, so that exporting does not wait for it
 
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise HistonucleiError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
+    require_bytes(path.name, path.stat().st_size)
     return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
@@ -168,11 +192,11 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
             row = csv.reader(
                 [line[:100_000].lstrip("#")], delimiter=separator, skipinitialspace=True
             )
-            names = [column_name(name) for name in next(row, [])]
+            headings = tuple(heading.strip() for heading in next(row, []))
+            names = [column_name(heading) for heading in headings]
             if is_header(names):
-                return Table(
-                    path.name, _read_rows(path, lines, number, separator, names), separator
-                )
+                cells = _read_rows(path, lines, number, separator, names)
+                return Table(path.name, cells, separator, headings)
     raise HistonucleiError(f"{path.name} has no header row with {wanted}.")
 
 

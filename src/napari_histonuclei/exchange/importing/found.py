@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
@@ -10,6 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
+
+LINES, TILES = "Lines", "Tiles"
 
 
 class Origin(Enum):
@@ -22,35 +26,78 @@ class Origin(Enum):
     PERHAPS_QUPATH = "either"
 
 
+class Kind(Enum):
+    """What a file says that an outline is."""
+
+    CELL = "a cell or nucleus, whatever its size"
+    DETECTION = "something that a program found: a nucleus, unless it is far too large"
+    REGION = "a region, whatever its size"
+    ANNOTATION = "something drawn: a region, unless it is the size of a nucleus"
+    UNSTATED = "the file does not say"
+
+
+DETECTED = (Kind.CELL, Kind.DETECTION)
+
+
 class Outline(NamedTuple):
-    geometry: BaseGeometry
+    """One object of a file."""
+
+    #: Each is valid and has its holes. An outline with no area is a point.
+    pieces: Sequence[BaseGeometry]
+    class_name: str = ""
     name: str = ""
-    #: True where the file says that it is a detected object; otherwise its size decides.
-    detected: bool = False
+    kind: Kind = Kind.UNSTATED
+    colour: str = ""
+    id: str = ""
     score: float = np.nan
-    title: str = ""
+    by_model: bool = False
+    #: True where a person chose the class of a model's object.
+    classified: bool = False
+    #: The layer that it was drawn in, for programs in which unnamed layers serve as classes.
+    layer: str = ""
 
 
 def point_rows(
     x: ArrayLike,
     y: ArrayLike,
-    name: Any = "",
+    class_name: Any = "",
     score: Any = np.nan,
     by_model: Any = False,
     classified: Any = False,
 ) -> pd.DataFrame:
-    """``classified`` is true where a person chose the class of a model's point."""
-    columns = {"x": np.asarray(x, float), "y": np.asarray(y, float), "class": name, "score": score}
-    table = pd.DataFrame({**columns, "by_model": by_model, "classified": classified})
+    """Make a table of points. ``classified`` is true where a person chose a model's class."""
+    columns = {"x": np.asarray(x, float), "y": np.asarray(y, float), "class": class_name}
+    facts = {"score": score, "by_model": by_model, "classified": classified}
+    table = pd.DataFrame(columns | facts)
     return table.astype({"class": str, "score": float, "by_model": bool, "classified": bool})
+
+
+def hex_colour(colour: Any) -> str:
+    """Give ``#rrggbb`` for red, green and blue, a packed integer or hex; "" for anything else."""
+    try:
+        if isinstance(colour, int):
+            return f"#{colour & 0xFFFFFF:06x}"
+        channels = bytes.fromhex(colour.lstrip("#")) if isinstance(colour, str) else bytes(colour)
+    except (TypeError, ValueError):
+        return ""
+    return f"#{channels[:3].hex()}" if len(channels) >= 3 else ""
 
 
 @dataclass
 class Found:
+    """A file's points and outlines, in the file's own coordinates."""
+
     origin: Origin
     points: pd.DataFrame = field(default_factory=lambda: point_rows([], []))
     outlines: list[Outline] = field(default_factory=list)
-    #: For each point, the slide that it belongs to, if the file has several.
-    images: list[str] = field(default_factory=list)
-    in_microns: bool = False
+    class_colours: dict[str, str] = field(default_factory=dict)
+    #: How many objects of each other kind were passed over, such as LINES.
+    left_out: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    #: The image that the file names, if it does.
+    image: str = ""
+    in_microns: bool = False
+    #: True for Fiji's tables, which are in the unit of the image's calibration and do not name it.
+    unit_unstated: bool = False
+    #: The objective power at which the positions were taken, if the file says.
+    magnification: float | None = None

@@ -1,22 +1,45 @@
-"""GeoJSON in QuPath's old and new dialects, or plain."""
+"""GeoJSON: QuPath's old and new dialects, what other programs write for QuPath, or plain."""
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...core.outlines import polygon
-from .found import Found, Origin, Outline, point_rows
+from ...core.regions import is_exclusion
+from ..qupath import REGION_METADATA
+from .class_names import classes_or_names
+from .found import DETECTED, LINES, TILES, Found, Kind, Origin, Outline, hex_colour, point_rows
 
-_DETECTED = {"detection", "cell", "PathDetectionObject", "PathCellObject"}
+Node = dict[str, Any]
+
+#: QuPath's types of object, as 0.2 put them in "id" and later versions in "objectType".
+_KINDS = {
+    **dict.fromkeys(("cell", "PathCellObject"), Kind.CELL),
+    **dict.fromkeys(("detection", "PathDetectionObject"), Kind.DETECTION),
+    **dict.fromkeys(("annotation", "PathAnnotationObject"), Kind.ANNOTATION),
+    **dict.fromkeys(("tmaCore", "tma_core", "TMACoreObject"), Kind.REGION),
+}
+_DETECTED_TYPES = {name for name, kind in _KINDS.items() if kind in DETECTED}
+_TILE_TYPES = ("tile", "PathTileObject")
+_ROOT_TYPES = ("root", "PathRootObject")
+_OBJECT_TYPES = {*_KINDS, *_TILE_TYPES, *_ROOT_TYPES}
+#: Where scripts keep a class and a score, if not where QuPath does.
+_CLASS_KEYS = ("class", "Class", "class_name", "className", "cell_type")
+_LABEL_KEYS = ("label", "type")
+_SCORE_KEYS = ("score", "Detection probability", "prob", "probability", "confidence")
+_OTHER_KEYS = frozenset(_CLASS_KEYS + _LABEL_KEYS + _SCORE_KEYS)
+#: CellViT calls its results annotations. It is known by the first colours of its palette, or by
+#: the classes that it was trained on.
+_CELLVIT_COLOURS = {"#22dd4d", "#235cec", "#feff00", "#ff9f44"}
+_CELLVIT_CLASSES = {"Neoplastic", "Inflammatory", "Connective", "Dead", "Epithelial"}
 
 
-def _parts(geometry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _parts(geometry: Node) -> Iterator[Node]:
     if geometry["type"] == "GeometryCollection":
         for member in geometry["geometries"]:
             yield from _parts(member)
@@ -24,87 +47,156 @@ def _parts(geometry: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield geometry
 
 
-def _class_name(properties: dict[str, Any]) -> str:
-    named = properties.get("classification") or ""
-    if isinstance(named, dict):
-        return str(named.get("name") or ": ".join(named.get("names", [])))
-    return str(named)
+def _piece(rings: list[list[list[float]]]) -> BaseGeometry:
+    shell, *holes = (polygon([vertex[:2] for vertex in ring]) for ring in rings)
+    return shell - shapely.union_all(holes) if holes else shell
 
 
-def _score(properties: dict[str, Any]) -> float:
-    measured = properties.get("measurements") or {}
-    if isinstance(measured, list):
+def _older_type(feature: Node, properties: Node) -> Any:
+    """Read the type of an object that has no "objectType"."""
+    if stated := properties.get("object_type"):
+        return stated
+    if properties.get("Type") == "Polygon":  # HoVer-NeXt's mark on a nucleus
+        return "detection"
+    return properties["type"] if properties.get("type") in _OBJECT_TYPES else feature.get("id")
+
+
+def _score(measured: Any) -> float:
+    if isinstance(measured, list):  # before QuPath 0.4
         measured = {entry["name"]: entry["value"] for entry in measured}
-    score = measured.get("score", measured.get("Detection probability"))
-    return math.nan if score is None else float(score)
+    for key in _SCORE_KEYS:
+        if (score := measured.get(key)) is not None:
+            return float(score)
+    return math.nan
 
 
-def _area(geometry: dict[str, Any]) -> shapely.geometry.base.BaseGeometry:
-    polygons = (
-        geometry["coordinates"] if geometry["type"] == "MultiPolygon" else [geometry["coordinates"]]
-    )
-    parts = []
-    for rings in polygons:
-        shell, *holes = (polygon([vertex[:2] for vertex in ring]) for ring in rings)
-        parts.append(shell - shapely.union_all(holes) if holes else shell)
-    return parts[0] if len(parts) == 1 else shapely.union_all(parts)
+def _first_word(properties: Node, keys: tuple[str, ...]) -> str:
+    words = (properties[key] for key in keys if isinstance(properties.get(key), str | int))
+    return str(next((word for word in words if word not in _OBJECT_TYPES), ""))
 
 
-class _Collector:
+def _script_class_and_name(properties: Node) -> tuple[str, str]:
+    """Read what a script wrote. A label with a number in it may be an id, so it is only a name."""
+    stated, label = _first_word(properties, _CLASS_KEYS), _first_word(properties, _LABEL_KEYS)
+    return (stated, label) if any(map(str.isdigit, label)) else (stated or label, "")
+
+
+def _colour(node: Node) -> str:
+    return hex_colour(node.get("color", node.get("colorRGB")))
+
+
+class FeatureReader:
     """Takes each feature as it is parsed, since millions of them would not fit in memory."""
 
     def __init__(self) -> None:
-        self.points: list[tuple[float, float, str, float, bool, bool]] = []
-        self.outlines: list[Outline] = []
-        self.lines = 0
-
-    def on_object(self, node: dict[str, Any]) -> object:
-        if node.get("type") != "Feature":
-            return node
-        self._add(node)
-        return self
+        self._found = Found(Origin.QUPATH)
+        #: x, y, name, and then what ``point_rows`` takes.
+        self._points: list[tuple[float, float, str, str, float, bool, bool]] = []
+        self._has_single_geometry = False
 
     def add_the_rest(self, node: Any) -> None:
-        """Bare geometries, which could not be told from a feature's own while parsing."""
+        """Add bare geometries, which could not be told from a feature's own while parsing."""
         if isinstance(node, list):
             for item in node:
-                if item is not self:
+                if item is not None:
                     self.add_the_rest(item)
-        elif node is not self:
-            if node["type"] == "FeatureCollection":
-                self.add_the_rest(node["features"])
-            else:
-                self._add({"geometry": node})
+        elif node is None:
+            return
+        elif "features" in node:
+            self.add_the_rest(node["features"])
+        elif "geometry" in node:
+            self.add(node)
+        elif "type" in node:
+            self.add({"geometry": node})
+        else:
+            raise ValueError("it is not GeoJSON, nor the JSON of HoVer-Net or CellViT")
 
-    def _add(self, feature: dict[str, Any]) -> None:
+    def add(self, feature: Node) -> None:
         properties = feature.get("properties") or {}
-        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+        object_type = properties.get("objectType") or _older_type(feature, properties)
+        nucleus = feature.get("nucleusGeometry")
+        geometry = nucleus or feature.get("geometry")
+        if not geometry or object_type in _ROOT_TYPES:
+            return
+        if object_type in _TILE_TYPES:
+            self._found.left_out[TILES] += 1
+            return
+
+        class_name = self._class_name(properties.get("classification"))
+        name = str(properties.get("name") or "")
+        score = _score(properties.get("measurements") or {})
+        if not _OTHER_KEYS.isdisjoint(properties):
+            script_class, script_name = _script_class_and_name(properties)
+            class_name, name = class_name or script_class, name or script_name
+            score = _score(properties) if math.isnan(score) else score
         metadata = properties.get("metadata") or {}
-        source, classified = metadata.get("source"), metadata.get("class_source") == "person"
-        detected = kind in _DETECTED or "nucleusGeometry" in feature
-        name, score = _class_name(properties), _score(properties)
-        facts = (name, score, detected and source != "person", classified)
-        geometry = feature.get("nucleusGeometry") or feature.get("geometry")
-        for part in _parts(geometry) if geometry else ():
-            if part["type"] in ("Point", "MultiPoint"):
-                places = part["coordinates"]
-                for xy in places if part["type"] == "MultiPoint" else [places]:
-                    self.points.append((float(xy[0]), float(xy[1]), *facts))
-            elif part["type"] in ("Polygon", "MultiPolygon"):
-                title = str(properties.get("name") or "")
-                self.outlines.append(Outline(_area(part), name, detected, score, title))
-            elif part["type"] in ("LineString", "MultiLineString"):
-                self.lines += 1
+        source = metadata.get("source")
+        detected = nucleus is not None or object_type in _DETECTED_TYPES
+        by_model = source != "person" and (detected or source == "model" or not math.isnan(score))
+        classified = metadata.get("class_source") == "person"
+
+        if geometry["type"] == "Point":  # by far the commonest, so it has a short way
+            x, y = geometry["coordinates"][:2]
+            self._points.append((float(x), float(y), name, class_name, score, by_model, classified))
+            self._has_single_geometry = True
+            return
+        places, pieces = self._geometry(geometry, lines_are_outlines=detected)
+        facts = (name, class_name, score, by_model, classified)
+        self._points += [(float(place[0]), float(place[1]), *facts) for place in places]
+        if pieces:
+            kind = Kind.CELL if nucleus else _KINDS.get(object_type, Kind.UNSTATED)
+            is_ours = metadata.items() >= REGION_METADATA.items()
+            if not detected and (is_ours or is_exclusion(class_name)):
+                kind = Kind.REGION
+            identity = _colour(properties), str(feature.get("id", ""))
+            self._found.outlines.append(
+                Outline(pieces, class_name, name, kind, *identity, score, by_model, classified)
+            )
+
+    def _class_name(self, classification: Any) -> str:
+        if not isinstance(classification, dict):
+            is_list = isinstance(classification, list)
+            return ": ".join(classification) if is_list else str(classification or "")
+        name = str(classification.get("name") or ": ".join(classification.get("names", [])))
+        if name not in self._found.class_colours:
+            self._found.class_colours[name] = _colour(classification)
+        return name
+
+    def _geometry(
+        self, geometry: Node, *, lines_are_outlines: bool
+    ) -> tuple[list[list[float]], list[BaseGeometry]]:
+        """Split a geometry into its points and its areas."""
+        places, pieces = [], []
+        for part in _parts(geometry):
+            shape = part["type"]
+            is_multiple = shape.startswith("Multi")
+            members = part["coordinates"] if is_multiple else [part["coordinates"]]
+            self._has_single_geometry |= not is_multiple
+            if shape in ("Point", "MultiPoint"):
+                places += members
+            elif shape in ("Polygon", "MultiPolygon"):
+                pieces += [_piece(rings) for rings in members if rings]
+            elif shape not in ("LineString", "MultiLineString"):
+                raise ValueError(f"'{shape}' is not a kind of geometry")
+            elif lines_are_outlines:
+                pieces += [_piece([line]) for line in members]
             else:
-                raise ValueError(f"'{part['type']}' is not a kind of geometry")
+                self._found.left_out[LINES] += 1
+        return places, pieces
 
+    def _is_from_cellvit(self) -> bool:
+        """Tell CellViT's form: a MultiPoint or MultiPolygon for each of its own classes."""
+        colours = self._found.class_colours
+        has_its_classes = bool(colours) and set(colours) <= _CELLVIT_CLASSES
+        has_its_colours = not _CELLVIT_COLOURS.isdisjoint(colours.values())
+        return not self._has_single_geometry and (has_its_classes or has_its_colours)
 
-def read_geojson(path: Path) -> Found:
-    read = _Collector()
-    read.add_the_rest(json.loads(path.read_bytes(), object_hook=read.on_object))
-    found = Found(Origin.QUPATH, outlines=read.outlines)
-    if read.points:
-        found.points = point_rows(*([row[n] for row in read.points] for n in range(6)))
-    if read.lines:
-        found.notes.append(f"Lines are neither nuclei nor regions, so {read.lines:,} left out.")
-    return found
+    def finish(self, *, is_bare_list: bool) -> Found:
+        found = self._found
+        if self._points:
+            x, y, names, classes, *facts = ([row[n] for row in self._points] for n in range(7))
+            found.points = point_rows(x, y, classes_or_names(classes, names), *facts)
+        if is_bare_list and self._is_from_cellvit():
+            found.points["by_model"] = True
+            found.outlines = [outline._replace(by_model=True) for outline in found.outlines]
+        return found

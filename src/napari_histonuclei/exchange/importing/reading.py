@@ -1,70 +1,51 @@
-"""Read any supported file, and convert it to one slide's pixels."""
+"""Read any supported file as nuclei and regions on one slide."""
 
 from __future__ import annotations
 
+import uuid
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pandas as pd
 import shapely
 
+from ...core.classes import MAX_CLASSES
 from ...core.errors import HistonucleiError
 from ...core.geometry import pixel_box
 from ...core.nuclei import who
-from ...core.regions import Region
+from ...core.outlines import valid_area
+from ...core.regions import EXCLUDE, Region, is_exclusion, new_region_id
+from ...core.warnings import HistonucleiWarning
 from ...slides.slide import Slide, open_slide
-from ..tables import MAX_FILE_BYTES
-from .found import Found, Origin, Outline, point_rows
-from .geojson import read_geojson
-from .slide_names import choose_image
-from .tabular import read_points_table
-from .xml import read_xml
-
-#: An outline larger than this, a circle 50 µm across, is a region and not a nucleus.
-LARGEST_NUCLEUS_UM2 = 2000.0
+from .class_names import stated_classes_are_ids
+from .files import read_file
+from .found import Found, Outline
+from .objects import drawn_areas, needs_pixel_size, split_outlines
+from .placing import Placement, check_unstated_unit, find_placement
 
 
 class Annotations(NamedTuple):
-    """In level-0 pixels. ``points`` has x, y, class, score, source and class_source."""
+    """What a file marks on a slide, in level-0 pixels.
+
+    Attributes
+    ----------
+    points : pandas.DataFrame
+        A row for each nucleus: x, y, class, score, source and class_source.
+    regions : list of Region
+        One for each object, with its holes and pieces. A name is empty if the file gives none.
+    notes : list of str
+        What was left out or assumed.
+    class_colours : dict
+        From the name of a class to ``#rrggbb``, where the file says.
+    """
 
     points: pd.DataFrame
     regions: list[Region]
     notes: list[str]
     class_colours: dict[str, str]
-
-
-def _read(path: Path) -> Found:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise HistonucleiError(f"{path.name} is over the limit of {MAX_FILE_BYTES // 10**9} GB.")
-    readers = {".geojson": read_geojson, ".json": read_geojson, ".xml": read_xml}
-    try:
-        return readers.get(path.suffix.lower(), read_points_table)(path)
-    except HistonucleiError:
-        raise
-    except RecursionError as error:
-        raise HistonucleiError(f"{path.name} is nested too deeply to be annotations.") from error
-    except KeyError as error:
-        raise HistonucleiError(f"{path.name} cannot be imported: {error} is missing.") from error
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        AttributeError,
-        OverflowError,
-        ParseError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise HistonucleiError(f"{path.name} cannot be imported: {error}.") from error
-
-
-def _are_nuclei(outlines: list[Outline], microns: float) -> list[bool]:
-    """Outlines of like size are judged alike, so that a few large cells do not become regions."""
-    areas = shapely.area([outline.geometry for outline in outlines]) * microns**2
-    small = areas[(areas > 0) & (areas <= LARGEST_NUCLEUS_UM2)]
-    limit = max(LARGEST_NUCLEUS_UM2, 4 * np.median(small) if len(small) else 0)
-    return [o.detected or area <= limit for o, area in zip(outlines, areas, strict=True)]
 
 
 def read_annotations(
@@ -74,88 +55,174 @@ def read_annotations(
     in_microns: bool = False,
     image: str | None = None,
 ) -> Annotations:
-    """Read points, the centres of outlines, and regions.
+    """Read the nuclei and regions that another program saved for a slide.
 
-    ``in_microns`` is for files that do not state their unit, such as Fiji's results from a
-    calibrated image. What lies off the slide is left out, with a note.
+    An outlined nucleus becomes a point at its centre. What lies off the slide is left out, with a
+    note.
+
+    Parameters
+    ----------
+    path : str or Path
+        A table, or a file from QuPath, ImageScope, HALO, ASAP, Fiji, napari, HoVer-Net,
+        HoVer-NeXt or CellViT. It may be compressed as .gz or .zip.
+    slide : Slide, str or Path
+        The slide that the file is for.
+    in_microns : bool
+        For files that do not state their unit, such as Fiji's results from a calibrated image.
+    image : str, optional
+        The image whose rows to take, if a table knows the slide by another name.
+
+    Returns
+    -------
+    Annotations
+
+    Raises
+    ------
+    OtherSlideError
+        If a table names its images and none, or more than one, is this slide.
+
+    Examples
+    --------
+    >>> found = read_annotations("case.geojson", "case.svs")
+    >>> found.points["class"].value_counts()
     """
     path, slide = Path(path), open_slide(slide)
-    found, mpp = _read(path), slide.require_mpp()
-    scale = 1 / mpp if in_microns or found.in_microns else 1.0
-    if found.origin is Origin.PERHAPS_QUPATH:
-        # The two readings differ by only half a pixel unless the slide has bounds.
-        found.origin = Origin.QUPATH if any(slide.bounds_origin) else Origin.PIXEL_CENTRE
-        if any(slide.bounds_origin):
-            found.notes.append(
-                "Read as QuPath's points, which count from the scanned area's corner. If they "
-                "count from the slide's corner, undo, and save the table with commas."
-            )
-    shift = np.zeros(2) if found.origin is Origin.PIXEL_CENTRE else np.full(2, -0.5)
-    if found.origin is Origin.QUPATH:
-        shift += slide.bounds_origin
+    found = read_file(path, slide, image)
+    if found.unit_unstated and not in_microns:
+        check_unstated_unit(found, slide, path.name)
+    place = find_placement(found, slide, in_microns=in_microns)
 
-    regions, centres = [], []
-    for outline, is_nucleus in zip(
-        found.outlines, _are_nuclei(found.outlines, scale * mpp), strict=True
-    ):
-        shape = outline.geometry
-        if is_nucleus:
-            if not shape.is_empty:
-                centres.append(
-                    (*shape.centroid.coords[0], outline.name, outline.score, outline.detected)
-                )
-        else:
-            placed = shapely.transform(shape, lambda xy: xy * scale + shift)
-            regions.append(Region(placed, outline.title, outline.name))
     points = found.points
-    if found.images:
-        own = choose_image(sorted(set(found.images)), slide, path.name, image)
-        points = points[[name == own for name in found.images]]
-    if centres:
-        found.notes.append(f"Outlines that became nuclei: {len(centres):,}.")
-        points = pd.concat([points, point_rows(*map(list, zip(*centres, strict=True)))])
-    xy = (points[["x", "y"]].to_numpy() * scale + shift).round(2)
-    if not np.isfinite(xy).all():
-        raise HistonucleiError(f"{path.name} cannot be imported: a coordinate is not a number.")
-    if not len(points) and not regions:
-        raise HistonucleiError(f"{path.name} holds no points or outlines.")
+    outlines: list[Outline] = []
+    if found.outlines:
+        mpp = slide.require_mpp() if needs_pixel_size(found.outlines) else slide.mpp
+        centres, outlines = split_outlines(found, mpp and mpp * place.scale)
+        points = pd.concat([points, centres], ignore_index=True)
+    points = _with_sound_classes(points, found, path.name)
+    notes = found.notes + [
+        f"{what} were left out, as they are not nuclei: {count:,}."
+        for what, count in found.left_out.items()
+        if count
+    ]
+    if points.empty and not outlines:
+        raise HistonucleiError(" ".join([f"{path.name} holds no points or outlines.", *notes]))
 
+    nuclei = _nuclei_on_slide(points, place, slide, path.name)
+    regions = _regions_on_slide(outlines, place, slide)
+    notes += _off_slide_note("points", len(nuclei), len(points), slide)
+    notes += _off_slide_note("regions", len(regions), len(outlines), slide)
+    colours = {_region_class(name): colour for name, colour in found.class_colours.items()}
+    in_use = {*nuclei["class"].unique(), *(region.region_class for region in regions)} - {""}
+    used_colours = {name: colour for name, colour in colours.items() if colour and name in in_use}
+    return Annotations(nuclei, regions, notes, used_colours)
+
+
+def read_regions(
+    path: str | Path, slide: Slide | str | Path, *, say: Callable[[str], None] | None = None
+) -> list[Region]:
+    """Read every area that a file outlines on a slide, whatever its size, except detections.
+
+    Parameters
+    ----------
+    path : str or Path
+        Any file that ``read_annotations`` reads.
+    slide : Slide, str or Path
+        The slide that the file is for. Its pixel size is not needed.
+    say : callable, optional
+        Is told if some regions lie off the slide. By default that is a ``HistonucleiWarning``.
+
+    Returns
+    -------
+    list of Region
+        At least one.
+
+    Examples
+    --------
+    >>> [region.name for region in read_regions("case.geojson", "case.svs")]
+    """
+    path, slide = Path(path), open_slide(slide)
+    found = read_file(path, slide, None)
+    outlines = drawn_areas(found.outlines)
+    regions = _regions_on_slide(outlines, find_placement(found, slide, in_microns=False), slide)
+    notes = _off_slide_note("regions", len(regions), len(outlines), slide)
+    if not regions:
+        problem = f"{path.name} outlines no region on {slide.name}."
+        raise HistonucleiError(" ".join([problem, *notes]))
+    for note in notes:
+        if say:
+            say(note)
+        else:
+            warnings.warn(note, HistonucleiWarning, stacklevel=2)
+    return regions
+
+
+def _with_sound_classes(points: pd.DataFrame, found: Found, file_name: str) -> pd.DataFrame:
+    """Drop QuPath's spots within cells, and classes that are really ids."""
+    names = set(points["class"].unique()) - {""}
+    if spots := [name for name in names if name.startswith("Subcellular ")]:
+        is_spot = points["class"].isin(spots)
+        found.left_out["Subcellular spots"] += int(is_spot.sum())
+        points = points[~is_spot]
+    if stated_classes_are_ids(len(names), int((points["class"] != "").sum())):
+        found.notes.append("Nearly every nucleus has a class of its own, so these are ids.")
+        return points.assign(**{"class": ""})
+    if len({name.casefold() for name in names}) > MAX_CLASSES:
+        raise HistonucleiError(
+            f"{file_name} has {len(names):,} classes, and the limit is {MAX_CLASSES}."
+        )
+    return points
+
+
+def _nuclei_on_slide(
+    points: pd.DataFrame, place: Placement, slide: Slide, file_name: str
+) -> pd.DataFrame:
+    xy = place(points[["x", "y"]].to_numpy()).round(2)
+    if not np.isfinite(xy).all():
+        raise HistonucleiError(f"{file_name} cannot be imported: a coordinate is not a number.")
+    # A point within a pixel of the edge is moved onto the slide.
     last = np.array([slide.width, slide.height]) - 0.51
     on_slide = ((xy >= -1) & (xy <= last + 1)).all(axis=1)
-    whole = pixel_box(0, 0, slide.width, slide.height)
-    kept = [
-        Region(r.shape & whole, r.name, r.region_class) for r in regions if (r.shape & whole).area
-    ]
-    notes = list(found.notes)
-    for what, count, total in (
-        ("points", on_slide.sum(), len(xy)),
-        ("regions", len(kept), len(regions)),
-    ):
-        if count < total:
-            notes.append(
-                f"{total - count:,} of {total:,} {what} lie outside {slide.name} and were "
-                "left out. "
-                "Is the file for another slide, or in other units?"
-            )
     x, y = xy.clip(-0.5, last).T
     by_person = ~points["by_model"].to_numpy()
-    table = points.assign(
-        x=x,
-        y=y,
-        source=who(by_person),
-        class_source=who(by_person | points["classified"].to_numpy()),
-    )
-    return Annotations(
-        table[on_slide].drop(columns=["by_model", "classified"]).reset_index(drop=True),
-        kept,
-        notes,
-        {},
-    )
+    class_by_person = by_person | points["classified"].to_numpy()
+    nuclei = points.assign(x=x, y=y, source=who(by_person), class_source=who(class_by_person))
+    return nuclei[on_slide].drop(columns=["by_model", "classified"]).reset_index(drop=True)
 
 
-def read_regions(path: str | Path, slide: Slide | str | Path) -> list[Region]:
-    """Read the regions that a file outlines on a slide."""
-    slide = open_slide(slide)
-    if not (regions := read_annotations(path, slide).regions):
-        raise HistonucleiError(f"{Path(path).name} outlines no region on {slide.name}.")
-    return regions
+def _regions_on_slide(outlines: Sequence[Outline], place: Placement, slide: Slide) -> list[Region]:
+    whole = pixel_box(0, 0, slide.width, slide.height)
+    regions: dict[str, Region] = {}
+    for outline in outlines:
+        pieces = outline.pieces
+        joined = pieces[0] if len(pieces) == 1 else shapely.union_all(pieces)
+        shape = valid_area(shapely.transform(joined, place))
+        if not whole.covers(shape):
+            shape = valid_area(shape & whole)
+        if shape.area:
+            keeps_id = _is_uuid(outline.id) and outline.id not in regions
+            region_id = outline.id if keeps_id else new_region_id()
+            region_class = _region_class(outline.class_name)
+            regions[region_id] = Region(
+                shape, outline.name, region_class, outline.colour, region_id
+            )
+    return list(regions.values())
+
+
+def _region_class(name: str) -> str:
+    return EXCLUDE if is_exclusion(name) else name
+
+
+def _is_uuid(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text.lower()
+    except ValueError:
+        return False
+
+
+def _off_slide_note(what: str, kept: int, total: int, slide: Slide) -> list[str]:
+    if kept == total:
+        return []
+    return [
+        f"{total - kept:,} of {total:,} {what} lie outside {slide.name} and were left out. "
+        "Is the file for another slide, or in other units?"
+    ]

@@ -1,128 +1,221 @@
-"""Tables of points: ours, QuPath's, Fiji's, napari's, and plain x and y."""
+"""Tables of points: ours, QuPath's, Fiji's, HALO's, napari's, and plain x and y."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet
+from numpy.typing import NDArray
 
 from ...core.errors import HistonucleiError
 from ...core.outlines import napari_outline
-from ..tables import Table, column_name, read_table, require_size
-from .found import Found, Origin, Outline, point_rows
+from ...slides.slide import Slide
+from ..tables import Table, read_parquet, read_table
+from .class_names import as_classes
+from .found import LINES, TILES, Found, Origin, Outline, hex_colour, point_rows
+from .objects import LARGEST_NUCLEUS_UM2
+from .slide_names import choose_image, is_image_name
 
-#: Pairs of columns in order of preference, with their origin and whether they are in µm.
-_COORDINATES = {
-    ("x", "y"): (Origin.PIXEL_CENTRE, False),
-    ("centroid x px", "centroid y px"): (Origin.QUPATH, False),
-    ("centroid x µm", "centroid y µm"): (Origin.QUPATH, True),
-    ("centroid x um", "centroid y um"): (Origin.QUPATH, True),
-    ("xm", "ym"): (Origin.PIXEL_CORNER, False),
-    ("x (px)", "y (px)"): (Origin.PIXEL_CENTRE, False),
-    ("x px", "y px"): (Origin.PIXEL_CENTRE, False),
-    ("x um", "y um"): (Origin.PIXEL_CENTRE, True),
-    ("x µm", "y µm"): (Origin.PIXEL_CENTRE, True),
-    ("x (µm)", "y (µm)"): (Origin.PIXEL_CENTRE, True),
-    ("x (um)", "y (um)"): (Origin.PIXEL_CENTRE, True),
-}
+
+class _Positions(NamedTuple):
+    """The columns that hold a position. Where an axis has two, they are the edges of a box."""
+
+    x: tuple[str, ...]
+    y: tuple[str, ...]
+    origin: Origin = Origin.PIXEL_CENTRE
+    in_microns: bool = False
+    #: True for the columns in which programs put the objects that they found.
+    by_model: bool = False
+
+
+def _named(pattern: str, **facts: Any) -> _Positions:
+    return _Positions((pattern.format("x"),), (pattern.format("y"),), **facts)
+
+
+#: In order of preference.
+_POSITIONS = (
+    _named("{}"),
+    _named("centroid {} px", origin=Origin.QUPATH, by_model=True),
+    _named("centroid {} µm", origin=Origin.QUPATH, in_microns=True, by_model=True),
+    _named("centroid {} um", origin=Origin.QUPATH, in_microns=True, by_model=True),
+    _named("{}m", origin=Origin.PIXEL_CORNER),  # Fiji's centre of mass
+    *(_named(pattern) for pattern in ("{} (px)", "{} px")),
+    *(_named(pattern, in_microns=True) for pattern in ("{} um", "{} µm", "{} (µm)", "{} (um)")),
+    *(_named(pattern, by_model=True) for pattern in ("centroid {}", "{} centroid")),
+    _Positions(("centroid-1",), ("centroid-0",), by_model=True),  # scikit-image's regionprops
+    _Positions(("xmin", "xmax"), ("ymin", "ymax")),  # HALO's objects, or any boxes
+)
 _FIJI_COLUMNS = {"area", "mean", "xm", "slice", "counter", "stddev"}
-_QUPATH_POINT_COLUMNS = {"x", "y", "class", "name", "color", "c", "z", "t"}
+_QUPATH_POINT_COLUMNS = {"x", "y", "class", "name", "color", "c", "z", "t", ""}
+_SCORE_COLUMNS = ("score", "detection probability", "prob", "probability", "confidence")
+_IMAGE_COLUMNS = ("image", "image location", "image name", "slide", "file", "filename", "file name")
+_CLASS_COLUMNS = ("classification", "class", "class name")
+#: These hold the class if none of those above does, unless they turn out to be ids.
+_PERHAPS_CLASS_COLUMNS = (
+    *("cell type", "celltype", "cell class", "predicted class", "phenotype", "category"),
+    *("type", "label", "name", "class id"),
+)
 
 
-def _coordinate_columns(names: Collection[str]) -> tuple[str, str] | None:
+def _positions(names: Collection[str]) -> _Positions | None:
     axes = sorted(name for name in names if name.startswith("axis-"))
     if len(axes) >= 2:
-        return axes[-1], axes[-2]  # napari puts the row before the column
-    return next((pair for pair in _COORDINATES if {*pair} <= {*names}), None)
+        return _Positions((axes[-1],), (axes[-2],))  # napari puts the row before the column
+    return next((columns for columns in _POSITIONS if {*columns.x, *columns.y} <= {*names}), None)
 
 
-def _read_parquet(path: Path) -> Table:
-    with path.open("rb") as stream:
-        try:
-            file = pyarrow.parquet.ParquetFile(stream, page_checksum_verification=True)
-            require_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
-            cells = file.read().to_pandas(ignore_metadata=True)
-        except (OSError, pyarrow.ArrowException) as error:
-            raise HistonucleiError(f"{path.name} is damaged, or is not Parquet.") from error
-    return Table(path.name, cells.rename(columns=column_name), ",")
-
-
-def read_points_table(path: Path) -> Found:
+def read_points_table(path: Path, slide: Slide, image: str | None) -> Found:
+    """Read a table's rows for ``slide``, or for the ``image`` that the caller chose."""
     if path.suffix.lower() == ".parquet":
-        table = _read_parquet(path)
+        table = read_parquet(path)
     else:
-        table = read_table(path, lambda names: bool(_coordinate_columns(names)), "columns x and y")
-    names = set(table.cells.columns)
-    columns = _coordinate_columns(names)
+        table = read_table(path, lambda names: bool(_positions(names)), "columns x and y")
+    columns = _positions(list(table.cells.columns))
     if columns is None:
         raise HistonucleiError(f"{path.name} has no columns x and y.")
-    origin, in_microns = _COORDINATES.get(columns, (Origin.PIXEL_CENTRE, False))
-    if columns == ("x", "y"):
-        if names & _FIJI_COLUMNS and "" in names:
-            origin = Origin.PIXEL_CORNER
-        elif table.separator == "\t" and names <= _QUPATH_POINT_COLUMNS:
-            origin = Origin.QUPATH if names & {"name", "color"} else Origin.PERHAPS_QUPATH
-    found = Found(origin, in_microns=in_microns)
-    x, y = (table.numbers(column, allow_empty=True) for column in columns)
-    if "shape-type" in names:
-        found.outlines = _napari_shapes(table, np.column_stack([x, y]))
-        return found
+    is_fiji = _is_from_fiji(table, columns)
+    found = Found(_origin(table, columns, is_fiji), in_microns=columns.in_microns)
+    found.unit_unstated = is_fiji
 
-    score_column = next(
-        (name for name in ("score", "detection probability") if name in names), None
+    images = _images(table, is_fiji)
+    if listed := sorted(set(images) - {""}):
+        own = choose_image(listed, slide, path.name, image)
+        found.image = own if image is None else ""
+        if len(listed) > 1:
+            table = replace(table, cells=table.cells[np.array(images, object) == own])
+    if columns.origin is Origin.QUPATH:
+        table = replace(table, cells=table.cells[_nucleus_rows(table, found)])
+
+    x, y = (
+        np.mean([table.numbers(column, allow_empty=True) for column in axis], axis=0)
+        for axis in (columns.x, columns.y)
     )
+    if "shape-type" in table:
+        _add_napari_shapes(table, np.column_stack([x, y]), found)
+        return found
+    score_column = table.first_of(_SCORE_COLUMNS)
     score = table.numbers(score_column, allow_empty=True) if score_column else np.nan
-    by_model: Any = columns[0].startswith("centroid") or "score" in names
-    if "source" in names:
-        source = pd.Series(table.text("source"), dtype=str).str.lower().to_numpy()
-        by_model = (source == "model") | (by_model & (source != "person"))
-    points = point_rows(
-        x, y, _classes(table), score, by_model, np.array(table.text("class source")) == "person"
-    )
-    if columns[0].startswith("centroid"):
-        points = points[~_annotation_rows(table)]
+    by_model = columns.by_model or bool(score_column) or _is_from_a_program(table)
+    label_is_image = bool(listed) and not table.first_of(_IMAGE_COLUMNS)
+    classes = _classes(table, found, label_is_image=label_is_image)
+    classified = np.array(table.text("class source"), object) == "person"
+    points = point_rows(x, y, classes, score, _by_model(table, by_model), classified)
     found.points = points.dropna(subset=["x", "y"])
-    if len(set(images := table.text("image")) - {""}) > 1:
-        found.images = [images[row] for row in found.points.index]
     if missing := len(points) - len(found.points):
         found.notes.append(f"Rows without a position were left out: {missing:,}.")
+    if "color" in table and found.origin is Origin.QUPATH:
+        found.class_colours = _class_colours(classes, table.text("color"))
     return found
 
 
-def _classes(table: Table) -> list[str]:
-    if len(set(counters := table.text("counter"))) > 1:
+def _is_from_fiji(table: Table, columns: _Positions) -> bool:
+    """Tell Fiji's results, which number their rows under a blank heading unless told not to."""
+    if columns.x not in (("x",), ("xm",)) or "source" in table:
+        return False
+    has_measurements = bool(_FIJI_COLUMNS & set(table.cells.columns))
+    if table.headings[0] == "":
+        return has_measurements or table.headings[1:] in (("X", "Y"), ("Label", "X", "Y"))
+    return has_measurements and table.headings[0] in ("Label", "Area", "Mean")
+
+
+def _is_qupath_points(table: Table) -> bool:
+    return table.separator == "\t" and set(table.cells.columns) <= _QUPATH_POINT_COLUMNS
+
+
+def _origin(table: Table, columns: _Positions, is_fiji: bool) -> Origin:
+    if is_fiji:
+        return Origin.PIXEL_CORNER
+    if _is_qupath_points(table):
+        is_certain = "name" in table or "color" in table or "" in table
+        return Origin.QUPATH if is_certain else Origin.PERHAPS_QUPATH
+    return columns.origin
+
+
+def _is_from_a_program(table: Table) -> bool:
+    """Tell HALO's objects, and the points that HoVer-Net and HoVer-NeXt write for QuPath.
+
+    Those have a name and a colour but no class, and lack the tab that ends QuPath's own header.
+    """
+    if "algorithm name" in table or "analysis region" in table:
+        return True
+    is_named = _is_qupath_points(table) and "name" in table and "color" in table
+    return is_named and "" not in table and not any(table.text("class"))
+
+
+def _by_model(table: Table, usually: bool) -> NDArray[np.bool_] | bool:
+    if "source" not in table:
+        return usually
+    source = pd.Series(table.text("source"), dtype=str).str.lower()
+    return ((source == "model") | (usually & (source != "person"))).to_numpy()
+
+
+def _images(table: Table, is_fiji: bool) -> list[str]:
+    """Give the image that each row is for; none if the table does not say."""
+    if column := table.first_of(_IMAGE_COLUMNS):
+        return table.text(column)
+    labels = table.text("label") if "label" in table else []
+    # Fiji's label is the image's title, then the names of the ROI and the slice after colons.
+    is_title = is_fiji and "Label" in table.headings
+    if labels and (is_title or is_image_name(labels[0].partition(":")[0])):
+        return [label.partition(":")[0] for label in labels]
+    return []
+
+
+def _nucleus_rows(table: Table, found: Found) -> NDArray[np.bool_]:
+    """Pick the cells from QuPath's measurements, which list every kind of object."""
+
+    def column(name: str) -> pd.Series[str]:
+        return pd.Series(table.text(name) if name in table else "", table.cells.index, str)
+
+    kind, name = column("object type").str.lower(), column("name")
+    # Before the column "Object type", an object with no name was listed under its type.
+    is_tile = (kind == "tile") | name.str.fullmatch(r"PathTileObject|Tile \d+")
+    is_region = (
+        kind.isin(["annotation", "tma core", "image", "root"])
+        | name.isin(["PathAnnotationObject", "TMACoreObject"])
+        | ((kind == "") & (column("num detections") != ""))
+    )
+    if "area µm^2" in table:
+        is_region |= table.numbers("area µm^2", allow_empty=True) > LARGEST_NUCLEUS_UM2
+    found.left_out[TILES] += int(is_tile.sum())
+    found.left_out["Rows for annotations and other areas"] += int((is_region & ~is_tile).sum())
+    return ~(is_tile | is_region).to_numpy()
+
+
+def _classes(table: Table, found: Found, *, label_is_image: bool) -> list[str]:
+    if "counter" in table and len(set(counters := table.text("counter"))) > 1:
         return [f"Counter {number}" for number in counters]
-    for column in ("classification", "class"):
-        if column in table:
-            return table.text(column)
-    # Elsewhere "label" may number the objects, or hold Fiji's name for the image.
-    labels = table.text("label")
-    are_names = not _FIJI_COLUMNS & set(table.cells.columns) and not any(
-        map(str.isdigit, set(labels))
-    )
-    return labels if are_names else [""] * len(table)
+    stated = table.first_of(_CLASS_COLUMNS)
+    classes = table.text(stated or "class")
+    if any(classes) or "source" in table or (stated and not _is_qupath_points(table)):
+        return classes
+    for column in _PERHAPS_CLASS_COLUMNS:
+        if column in table and not (column == "label" and label_is_image):
+            names = table.text(column)
+            if guessed := as_classes(names, column.removesuffix(" id").capitalize()):
+                return guessed
+            if len(set(names)) > 1 and not names[0].isdigit():
+                found.notes.append(f"The column '{column}' names single nuclei, not classes.")
+    return classes
 
 
-def _annotation_rows(table: Table) -> np.ndarray:
-    """QuPath lists the regions that hold the cells in the same table."""
-    kinds, names, counts = (
-        np.array(table.text(c), str) for c in ("object type", "name", "num detections")
-    )
-    return (
-        np.isin(kinds, ["Annotation", "TMA core"])
-        | (names == "PathAnnotationObject")
-        | (counts != "")
-    )
+def _class_colours(classes: list[str], packed_colours: list[str]) -> dict[str, str]:
+    packed = dict(zip(classes, packed_colours, strict=True))
+    return {
+        name: hex_colour(int(colour))
+        for name, colour in packed.items()
+        if colour.removeprefix("-").isdecimal()
+    }
 
 
-def _napari_shapes(table: Table, xy: np.ndarray) -> list[Outline]:
+def _add_napari_shapes(table: Table, xy: NDArray[np.float64], found: Found) -> None:
     rows = pd.DataFrame({"shape": table.numbers("index"), "kind": table.text("shape-type")})
-    shapes = [
-        napari_outline(str(kind), xy[group.index])
-        for (_, kind), group in rows.groupby(["shape", "kind"])
-    ]
-    return [Outline(shape) for shape in shapes if shape]
+    for (_, kind), group in rows.groupby(["shape", "kind"]):
+        if (shape := napari_outline(str(kind), xy[group.index])) is None:
+            found.left_out[LINES] += 1
+        else:
+            found.outlines.append(Outline([shape]))
