@@ -67,7 +67,7 @@ def to_pixels(
 
 
 def content_problem(rgb: NDArray[np.uint8]) -> str | None:
-    """Recognise greyscale and fluorescence that were saved as RGB, from (N, 3) pixels."""
+    """Recognise greyscale and fluorescence that were saved as RGB, from (N, 3) pixels in rows."""
     if not len(rgb):
         return None
     high, low = rgb.max(axis=1), rgb.min(axis=1)
@@ -75,8 +75,34 @@ def content_problem(rgb: NDArray[np.uint8]) -> str | None:
     midtones = np.mean((high > 0.2 * top) & (high < 0.9 * top))
     if np.mean(high - low > 1) < 0.001 and midtones > 0.05 and high.std() > 4:
         return GREYSCALE
-    # Fluorescence is mostly dark, and its bright parts are pure colours, not glass or pink.
-    lit = high > 0.4 * top
-    if lit.any() and np.median(low) < 0.1 * top and np.median(low[lit] / high[lit]) < 0.25:
+    if _glows_in_the_dark(high / max(top, 1), low / max(top, 1)) and not _absorbs(rgb, top):
         return FLUORESCENCE
     return None
+
+
+def _glows_in_the_dark(high: NDArray[np.floating], low: NDArray[np.floating]) -> bool:
+    """Whether an image is dark with bright parts, from its pixels' extreme channels (0 to 1)."""
+    lit = high > 0.4
+    if not lit.any():
+        return False
+    if np.median(low) < 0.1 and np.median(low[lit] / high[lit]) < 0.25:
+        return True  # pure colours, and not glass or pink
+    # Mixed colours count if the dark lies between the cells, and not around the picture.
+    dark = high < 0.25
+    is_interleaved = np.count_nonzero(np.diff(dark)) > 0.1 * np.count_nonzero(~dark)
+    return bool(is_interleaved and dark.mean() > 0.15 and np.median(low[lit] / high[lit]) < 0.6)
+
+
+def _absorbs(rgb: NDArray[np.uint8], top: float) -> bool:
+    """Whether the colours are those of light through a stain, however dark the stain is.
+
+    A stain dims all three channels together, and its colour fades towards the glass. Markers
+    glow independently, and keep their colour as they brighten.
+    """
+    seen = rgb[rgb.max(axis=1) > 0.1 * top].astype(np.float32)
+    if not seen.std(axis=0).all() or np.corrcoef(seen.T).min() < 0.45:
+        return False
+    high = seen.max(axis=1)
+    paleness = seen.min(axis=1) / high
+    dim, bright = np.percentile(high, (50, 90))
+    return bool(np.median(paleness[high >= bright]) > 1.2 * np.median(paleness[high <= dim]))
