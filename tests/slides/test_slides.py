@@ -3,6 +3,7 @@ import pickle
 import tracemalloc
 
 import cv2
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
@@ -11,8 +12,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
+from slide_files import planes, whole, with_alpha, write_channels
 
-from napari_histonuclei import HistonucleiError, detect_nuclei, open_slide
+from napari_histonuclei import HistonucleiError, detect_nuclei, find_tissue, open_slide
 from napari_histonuclei.slides.formats.opening import find_slides
 from napari_histonuclei.slides.formats.scanner import OpenSlideSource
 from napari_histonuclei.slides.pyramid import lazy_pyramid
@@ -20,19 +22,6 @@ from napari_histonuclei.slides.slide import Slide
 from napari_histonuclei.slides.source import UNREADABLE, measure_downsample
 from napari_histonuclei.slides.synthetic import GLASS, synthetic_tissue
 from napari_histonuclei.training.detection.metrics import score_points
-
-
-def whole(slide):
-    return slide.read(0, 0, slide.width, slide.height).rgb
-
-
-def planes(rgb):
-    return np.moveaxis(rgb, 2, 0)
-
-
-def with_alpha(rgb):
-    return np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)])
-
 
 LAYOUTS = {
     "one raw strip": lambda p, a: tifffile.imwrite(p, a),
@@ -58,6 +47,23 @@ LAYOUTS = {
     "padded RGB": lambda p, a: tifffile.imwrite(p, np.dstack([a, a[..., 0] * 0]), extrasamples=[0]),
     "16-bit big-endian": lambda p, a: tifffile.imwrite(p, a * np.uint16(257), byteorder=">"),
     "12 bits in 16": lambda p, a: tifffile.imwrite(p, a * np.uint16(16), compression="zlib"),
+    "32-bit": lambda p, a: tifffile.imwrite(p, a * np.uint32(0x01010101), photometric="rgb"),
+    "12-bit PNG": lambda p, a: p.write_bytes(imagecodecs.png_encode(a * np.uint16(16) + 7)),
+    "10-bit PNG with alpha": lambda p, a: p.write_bytes(
+        imagecodecs.png_encode(with_alpha(a) * np.uint16(4))
+    ),
+    "8 bits in a 16-bit PNG": lambda p, a: p.write_bytes(imagecodecs.png_encode(a.astype("u2"))),
+    "16-bit PNG": lambda p, a: p.write_bytes(imagecodecs.png_encode(a * np.uint16(257))),
+    "TIFF with empty alpha": lambda p, a: tifffile.imwrite(p, np.dstack([a, a[..., 0] * 0])),
+    "PNG with empty alpha": lambda p, a: Image.fromarray(np.dstack([a, a[..., 0] * 0])).save(
+        p, "PNG"
+    ),
+    "channels named blue first": lambda p, a: write_channels(
+        p, planes(a)[::-1], Name=["Blue", "Green", "Red"]
+    ),
+    "channels shown green first": lambda p, a: write_channels(
+        p, planes(a)[[1, 2, 0]], Color=[0x00FF00FF, 0x0000FFFF, 0xFF0000FF - 2**32]
+    ),
     "float": lambda p, a: tifffile.imwrite(p, a / np.float32(255), photometric="rgb"),
     "orientation tag": lambda p, a: tifffile.imwrite(p, a, extratags=[(274, "H", 1, 6)]),
     "ICC profile": lambda p, a: tifffile.imwrite(
@@ -276,6 +282,45 @@ def test_greyscale_and_fluorescence_are_refused_with_the_cause(tmp_path, rgb):
     for image, cause in cases:
         with pytest.raises(HistonucleiError, match=cause):
             detect_nuclei(image, mpp=0.5)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda p, a: write_channels(p, planes(a), Name=["DAPI", "CD8", "PanCK"]),
+        lambda p, a: write_channels(p, planes(a), IlluminationType=["Epifluorescence"] * 3),
+        lambda p, a: tifffile.imwrite(
+            p, with_alpha(a), photometric="minisblack", planarconfig="contig"
+        ),
+        lambda p, a: tifffile.imwrite(
+            p, planes(a), imagej=True, metadata={"axes": "CYX", "Labels": ["Cy5", "FITC", "x"]}
+        ),
+    ],
+)
+def test_a_multiplex_file_is_refused_by_its_metadata_whatever_it_looks_like(tmp_path, rgb, write):
+    write(tmp_path / "a.tif", rgb)
+    with pytest.raises(HistonucleiError, match="fluorescence"):
+        open_slide(tmp_path / "a.tif").require_brightfield()
+
+
+def test_dense_fluorescence_is_refused_by_its_colours():
+    noise = np.random.default_rng(0).normal(size=(400, 400, 3)).astype(np.float32)
+    markers = cv2.GaussianBlur(noise, (0, 0), 5)
+    glow = (30 + 110 * markers / markers.std()).clip(30, 255).astype(np.uint8)
+    with pytest.raises(HistonucleiError, match="fluorescence"):
+        open_slide(glow, mpp=0.5).require_brightfield()
+
+
+@pytest.mark.parametrize("density", [1.5, 5])
+def test_dark_h_and_e_is_not_taken_for_fluorescence(density):
+    tissue = synthetic_tissue(400, 400, glass=False)[0]
+    dark = (255 * (tissue / 255) ** density).round().astype(np.uint8)
+    assert find_tissue(open_slide(dark, mpp=0.5)).mask.any()
+
+
+def test_a_wholly_transparent_image_says_so():
+    with pytest.raises(HistonucleiError, match="wholly transparent"):
+        detect_nuclei(np.zeros((90, 90, 4), np.uint8), mpp=0.5)
 
 
 def test_files_that_are_no_slide_name_the_cause(tmp_path, rgb):

@@ -30,11 +30,18 @@ def view(
     run(slide, sample=sample, mpp=mpp)
 
 
-def info(slide: Path, as_json: AsJson = False, mpp: Mpp = None) -> None:
-    """Show a slide's size, pixel size and levels."""
+def info(
+    slide: Path,
+    as_json: AsJson = False,
+    mpp: Mpp = None,
+    scene: Annotated[
+        int | None, typer.Option(min=1, help="Which scan, if the file holds several.")
+    ] = None,
+) -> None:
+    """Show a slide's size, pixel size, levels and scenes."""
     from ..slides.slide import open_slide
 
-    opened = open_slide(slide, mpp=mpp)
+    opened = open_slide(slide, mpp=mpp, scene=scene)
     source, size = opened.source, opened.pixel_size
     if as_json:
         facts = {
@@ -48,13 +55,22 @@ def info(slide: Path, as_json: AsJson = False, mpp: Mpp = None) -> None:
                 {"width": level.width, "height": level.height, "downsample": level.downsample[0]}
                 for level in source.stored_levels
             ],
+            "scene": opened.scene,
+            "scenes": opened.scene_names,
+            "warnings": [warning.text for warning in opened.warnings],
         }
         typer.echo(json.dumps(facts, indent=2))
         return
     typer.echo(f"{opened.name}: {source.format_name}, {opened.width} × {opened.height} pixels")
-    typer.echo(f"Pixel size: {size.describe() if size else 'unknown; give it with --mpp'}")
+    reason = f" ({source.rejected_pixel_size})" if source.rejected_pixel_size else ""
+    unknown = f"unknown{reason}; give it with --mpp"
+    typer.echo(f"Pixel size: {size.describe() if size else unknown}")
     for number, level in enumerate(source.stored_levels):
         typer.echo(f"Level {number}: {level.width} × {level.height} (1/{level.downsample[0]:g})")
+    for number, name in enumerate(opened.scene_names if opened.scene else (), 1):
+        typer.echo(f"Scene {number}: {name}")
+    for warning in opened.warnings:
+        typer.echo(f"Warning: {warning}")
     if source.unsuitable:
         typer.echo(f"It cannot be analysed: {source.unsuitable}.")
 

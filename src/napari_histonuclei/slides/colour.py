@@ -17,6 +17,12 @@ FLUORESCENCE = "it is a fluorescence or multichannel image"
 _FULL_SCALES = (1.5, *(2**bits - 1 for bits in (8, 10, 12, 14, 16, 20, 24, 31, 32, 63, 64)))
 #: Grey levels vary by more than this (their standard deviation) in tissue, and less in glass.
 _DETAIL = 8
+#: Shares of an image's brightest value: below these a pixel is black or dark, and above it is lit.
+_BLACK, _DARK, _LIT = 0.1, 0.25, 0.4
+#: A colour's weakest channel over its strongest is below these if it is pure, or clearly coloured.
+_PURE, _COLOURED = 0.25, 0.6
+#: Through a stain, the channels correlate this well, and bright parts are this many times paler.
+_STAIN_CORRELATION, _STAIN_FADING = 0.45, 1.2
 
 
 def full_scale(samples: Iterable[NDArray[Any]]) -> float:
@@ -82,15 +88,16 @@ def content_problem(rgb: NDArray[np.uint8]) -> str | None:
 
 def _glows_in_the_dark(high: NDArray[np.floating], low: NDArray[np.floating]) -> bool:
     """Whether an image is dark with bright parts, from its pixels' extreme channels (0 to 1)."""
-    lit = high > 0.4
+    lit = high > _LIT
     if not lit.any():
         return False
-    if np.median(low) < 0.1 and np.median(low[lit] / high[lit]) < 0.25:
-        return True  # pure colours, and not glass or pink
+    paleness = np.median(low[lit] / high[lit])
+    if np.median(low) < _BLACK and paleness < _PURE:
+        return True
     # Mixed colours count if the dark lies between the cells, and not around the picture.
-    dark = high < 0.25
+    dark = high < _DARK
     is_interleaved = np.count_nonzero(np.diff(dark)) > 0.1 * np.count_nonzero(~dark)
-    return bool(is_interleaved and dark.mean() > 0.15 and np.median(low[lit] / high[lit]) < 0.6)
+    return bool(is_interleaved and dark.mean() > 0.15 and paleness < _COLOURED)
 
 
 def _absorbs(rgb: NDArray[np.uint8], top: float) -> bool:
@@ -99,10 +106,11 @@ def _absorbs(rgb: NDArray[np.uint8], top: float) -> bool:
     A stain dims all three channels together, and its colour fades towards the glass. Markers
     glow independently, and keep their colour as they brighten.
     """
-    seen = rgb[rgb.max(axis=1) > 0.1 * top].astype(np.float32)
-    if not seen.std(axis=0).all() or np.corrcoef(seen.T).min() < 0.45:
+    seen = rgb[rgb.max(axis=1) > _BLACK * top].astype(np.float32)
+    if not seen.std(axis=0).all() or np.corrcoef(seen.T).min() < _STAIN_CORRELATION:
         return False
     high = seen.max(axis=1)
     paleness = seen.min(axis=1) / high
     dim, bright = np.percentile(high, (50, 90))
-    return bool(np.median(paleness[high >= bright]) > 1.2 * np.median(paleness[high <= dim]))
+    among_bright, among_dim = np.median(paleness[high >= bright]), np.median(paleness[high <= dim])
+    return bool(among_bright > _STAIN_FADING * among_dim)
