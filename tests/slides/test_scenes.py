@@ -91,6 +91,21 @@ def test_reduced_copies_and_unnamed_attachments_are_no_scenes(tmp_path, rgb, fie
     assert [count_scenes(tmp_path / name) for name in ("a.tif", "b.tif")] == [1, 1]
 
 
+def test_a_second_scan_of_equal_extent_is_a_scene_and_flattened_levels_are_not(tmp_path, rgb):
+    levels = [(f"#{by}", reduced(rgb, by), 0.25 * by) for by in (1, 2, 4)]
+    write_ome_images(tmp_path / "two.tif", levels[:2])
+    write_ome_images(tmp_path / "flat.tif", levels)
+    assert [count_scenes(tmp_path / name) for name in ("two.tif", "flat.tif")] == [2, 1]
+
+
+def test_a_label_with_the_scans_proportions_is_no_level(tmp_path, rgb):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(rgb[:512, :512], tile=(256, 256), metadata=None)
+        tiff.write(rgb[:128, :128] * 0, description="label", subfiletype=1, metadata=None)
+    slide = open_slide(tmp_path / "a.tif", mpp=0.5)
+    assert np.array_equal(slide.overview.rgb, reduced(rgb[:512, :512], 4))
+
+
 def write_page_by_page(path, stack):
     with tifffile.TiffWriter(path) as tiff:
         for page in stack:
@@ -122,6 +137,7 @@ def test_pages_that_show_different_fields_are_scenes(tmp_path, rgb, kind):
     STACKS[kind](tmp_path / "a.tif", pages)
     assert count_scenes(tmp_path / "a.tif") == 2
     assert np.array_equal(whole(open_slide(tmp_path / "a.tif", scene=2)), pages[1])
+    assert open_slide(tmp_path / "a.tif").scene == (2 if kind == "ImageJ" else 1)
 
 
 def test_zarr_channels_are_put_in_the_order_that_their_colours_give(tmp_path, fields):

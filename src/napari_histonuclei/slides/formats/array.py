@@ -104,18 +104,20 @@ class ArraySource(Source):
         self, rgb: NDArray[np.uint8], level: int, column: int, row: int
     ) -> NDArray[np.uint8] | None:
         """Gaps where Zarr chunks were never written, which read as black at every level."""
-        if rgb.min():
-            return None
-        info, lit = self.levels[level], rgb.any(axis=2)
+        info = self.levels[level]
         origins = (row * info.chunk_height, column * info.chunk_width)
-        blocks = []
+        starts, blocks = [], []
         for axis, (name, downsample) in enumerate(zip("yx", info.downsample[::-1], strict=True)):
             side = self._pyramid[0].chunks[self._axes.index(name)] / downsample
             numbers = (origins[axis] + np.arange(rgb.shape[axis]) + 0.5) // side
-            _, starts, block = np.unique(numbers, return_index=True, return_inverse=True)
-            lit = np.logical_or.reduceat(lit, starts, axis)
+            _, start, block = np.unique(numbers, return_index=True, return_inverse=True)
+            starts.append(start)
             blocks.append(block)
-        return None if lit.all() else ~lit[np.ix_(*blocks)] * np.uint8(UNSCANNED)
+        if rgb[np.ix_(*starts)].any(axis=2).all():  # no block even starts with black
+            return None
+        in_rows = np.maximum.reduceat(rgb, starts[0], axis=0)
+        black = np.maximum.reduceat(in_rows, starts[1], axis=1).max(axis=2) == 0
+        return np.asarray(black[np.ix_(*blocks)] * UNSCANNED, np.uint8) if black.any() else None
 
     def as_stored(self) -> Source:
         if (self._order, self._plane) == (IN_ORDER, None):

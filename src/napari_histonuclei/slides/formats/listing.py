@@ -68,7 +68,8 @@ def _is_preview(file: Path, slide_stems: set[str]) -> bool:
     owners = (end for end in range(1, len(name)) if name[:end] in slide_stems)
     if any(names_a_preview(name[end:].removeprefix(".svs")) for end in owners):
         return True
-    return name.isalpha() and names_a_preview(name) and bool(slide_stems - {name})
+    is_bare = file.suffix.lower() in _PICTURES and name.isalpha()  # "label.jpg"
+    return is_bare and names_a_preview(name) and bool(slide_stems)
 
 
 def _could_be_slide(file: Path) -> bool:

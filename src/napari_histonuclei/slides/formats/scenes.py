@@ -47,21 +47,30 @@ def find_scans(path: Path, images: Sequence[StoredImage]) -> list[int]:
     # Converters start each name with the file's, which may itself hold one of the words.
     shared = set.intersection(*(_words(images[i].name) for i in kept))
     kept = [i for i in kept if not (_words(images[i].name) - shared) & _PREVIEW_WORDS] or kept
-    return [i for i in kept if not any(_previews(images[i], images[other]) for other in kept)]
+    kept = [i for i in kept if not any(_is_overview(images[i], images[other]) for other in kept)]
+    copies = [i for i in kept if any(_is_reduced(images[i], images[other]) for other in kept)]
+    # Levels come several at a time. One alone, with its own pixel size, may be other tissue.
+    if len(copies) == 1 and images[copies[0]].mpp:
+        return kept
+    return [i for i in kept if i not in copies]
 
 
-def _previews(small: StoredImage, scan: StoredImage) -> bool:
-    """Whether one image is only an overview or a reduced copy of another."""
-    if small.mpp and scan.mpp and small.mpp >= max(_OVERVIEW_MPP, _OVERVIEW_RATIO * scan.mpp):
-        return True
-    reduction = scan.width / small.width
-    same_shape = math.isclose(scan.height / reduction, small.height, abs_tol=2)
+def _is_overview(image: StoredImage, scan: StoredImage) -> bool:
+    if not image.mpp or not scan.mpp:
+        return False
+    return image.mpp >= max(_OVERVIEW_MPP, _OVERVIEW_RATIO * scan.mpp)
+
+
+def _is_reduced(image: StoredImage, scan: StoredImage) -> bool:
+    """Whether an image has the shape and pixel size of a scan's reduced copy."""
+    reduction = scan.width / image.width
+    same_shape = math.isclose(scan.height / reduction, image.height, abs_tol=2)
     if reduction < _LEAST_REDUCTION or not same_shape:
         return False
-    if small.mpp and scan.mpp:
-        return math.isclose(small.mpp / scan.mpp, reduction, rel_tol=0.02)
-    is_level = abs(scan.width / round(reduction) - small.width) < 1
-    return not small.mpp and (bool(scan.mpp) or is_level or not small.name)
+    if image.mpp and scan.mpp:
+        return math.isclose(image.mpp / scan.mpp, reduction, rel_tol=0.02)
+    is_level = abs(scan.width / round(reduction) - image.width) < 1
+    return not image.mpp and (bool(scan.mpp) or is_level or not image.name)
 
 
 def scene_names(names: Sequence[str]) -> tuple[str, ...]:

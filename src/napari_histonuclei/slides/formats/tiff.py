@@ -15,8 +15,9 @@ from ..resample import read_scaled
 from ..source import UNREADABLE, UNSCANNED, Level, Pixels, Source, gap, measure_downsample
 from .channels import channel_problem, colour_order
 from .refusals import MAX_FLAT_PIXELS, too_large, unsupported
+from .scenes import names_a_preview
 from .tiff_level import TiffLevel
-from .tiff_metadata import ImageFacts
+from .tiff_metadata import ImageFacts, image_name
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
 #: JPEG decodes at a half, a quarter or an eighth for less work: these are free levels.
@@ -48,8 +49,14 @@ class TiffSource(Source):
         self, tiff: OpenTiff, series: tifffile.TiffPageSeries, facts: ImageFacts, plane: int = 0
     ) -> None:
         self._tiff = tiff
-        base, *reduced = (TiffLevel(level, plane) for level in series.levels)
+        base = TiffLevel(series, plane)
         _require_readable(tiff.path, base)
+        # tifffile takes a label for a level if it happens to have the scan's proportions.
+        reduced = [
+            TiffLevel(level, plane)
+            for level in series.levels[1:]
+            if not names_a_preview(image_name(level))
+        ]
         stored = [base, *(level for level in reduced if level.lists_enough_data())]
         self._decoders = [(level, 1) for level in stored]
         self._decoders += [(one, by) for by in _JPEG_SHRINKS for one in stored if _shrinks(one, by)]

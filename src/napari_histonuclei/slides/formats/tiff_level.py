@@ -126,8 +126,8 @@ class TiffLevel:
             return ycbcr_to_rgb(samples)
         if self.key.photometric == _PHOTOMETRIC.PALETTE and self.key.colormap is not None:
             palette = self.key.colormap.T
-            palette = palette >> (8 if palette.max() > 255 else 0)
-            return np.asarray(palette, np.uint8)[samples[..., 0]]
+            spare_bits = 8 if palette.max() > 255 else 0
+            return np.asarray(palette >> spare_bits, np.uint8)[samples[..., 0]]
         return samples
 
     def _is_still_ycbcr(self, data: bytes) -> bool:

@@ -98,7 +98,7 @@ def _page_facts(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> Ima
         unit = imagej.get("unit") or _RESOLUTION_UNITS.get(page.resolutionunit)
         across, down = page.resolution
         size = declared_pixel_size(1 / across, 1 / down, unit, "the TIFF resolution tags")
-    facts = ImageFacts(_name(series), size, size_is_required=bool(imagej))
+    facts = ImageFacts(image_name(series), size, size_is_required=bool(imagej))
     if file.is_svs:
         parts = page.description.replace(" ", "").split("|")
         fields = dict(part.partition("=")[::2] for part in parts)
@@ -124,7 +124,7 @@ def _imagej_channels(metadata: dict[str, Any]) -> tuple[Channel, ...]:
     return tuple(Channel(names[i], tuple(tables[i][:, -1].tolist())) for i in range(count))
 
 
-def _name(series: tifffile.TiffPageSeries) -> str:
+def image_name(series: tifffile.TiffPageSeries) -> str:
     """The series' name, unless its page says that it is a label or the like."""
     page = series.keyframe
     if page.subfiletype == _MACRO:

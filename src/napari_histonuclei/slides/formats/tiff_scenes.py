@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class _Plane(NamedTuple):
 class _Scene(NamedTuple):
     plane: _Plane
     warnings: tuple[ResultWarning, ...] = ()
+    #: It comes first among scenes of its size. Saved work is filed by this choice.
+    preferred: bool = True
 
 
 def open_tiff(path: Path, scene: int | None) -> TiffSource:
@@ -46,9 +49,9 @@ def open_tiff(path: Path, scene: int | None) -> TiffSource:
 def _open_scene(tiff: OpenTiff, scene: int | None) -> TiffSource:
     scenes = [one for pile in _piles(tiff) for one in _scenes_in(tiff, pile)]
     require_scene(tiff.path.name, scene, len(scenes))
-    areas = [one.plane.size[0] * one.plane.size[1] for one in scenes]
-    largest = areas.index(max(areas)) + 1
-    plane, warnings = scenes[(scene or largest) - 1]
+    ranks = [(math.prod(one.plane.size), one.preferred) for one in scenes]
+    largest = ranks.index(max(ranks)) + 1
+    plane, warnings, _ = scenes[(scene or largest) - 1]
     source = TiffSource(tiff, *plane)
     source.scene_names = scene_names([one.plane.facts.name for one in scenes])
     source.scene, source.default_scene = scene or largest, largest
@@ -78,7 +81,7 @@ def _piles(tiff: OpenTiff) -> list[list[_Plane]]:
         for one in firsts
     ]
     scans = [firsts[i] for i in find_scans(tiff.path, images)]
-    largest = max(scans, key=lambda one: one.size[0] * one.size[1])
+    largest = max(scans, key=lambda one: math.prod(one.size))
     piles: list[list[_Plane]] = []
     for scan in scans:
         if scan is not largest and _is_attachment(scan, largest):
@@ -121,6 +124,7 @@ def _scenes_in(tiff: OpenTiff, pile: list[_Plane]) -> list[_Scene]:
         if not show_one_field(samples[at - 1], samples[at]):
             fields.append([])
         fields[-1].append(at)
+    preferred = len(pile) // 2 if "Z" in pile[0].series.axes else 0
     scenes = []
     for field in fields:
         best = field[sharpest([samples[at] for at in field])]
@@ -128,5 +132,6 @@ def _scenes_in(tiff: OpenTiff, pile: list[_Plane]) -> list[_Scene]:
             f"Pages {field[0] + 1} to {field[-1] + 1} seem to show one field, as in a focus "
             f"stack. Only the sharpest, page {best + 1}, is used."
         )
-        scenes.append(_Scene(pile[best], (ResultWarning("focus", text),) if field[1:] else ()))
+        warnings = (ResultWarning("focus", text),) if len(field) > 1 else ()
+        scenes.append(_Scene(pile[best], warnings, preferred in field))
     return scenes
