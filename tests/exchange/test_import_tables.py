@@ -105,3 +105,20 @@ def test_two_files_of_regions_for_one_slide_are_refused(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(HistonucleiError, match="several files"):
         regions_file_for(tmp_path, "a.svs")
+
+
+def test_the_spellings_of_a_class_are_one_class(imported):
+    names = ["T cellé", "t\u00a0celle\u0301", "T cellé"]
+    found = imported("a.csv", "x,y,class\n" + "".join(f"9,9,{name}\n" for name in names))
+    assert found.points["class"].tolist() == ["T cellé"] * 3
+
+
+def test_empty_columns_are_harmless_and_points_that_may_mark_thousands_are_not(imported):
+    assert imported("a.csv", "x,y,,\n9,8,,\n").points.y.tolist() == [8]
+    with pytest.raises(HistonucleiError, match=r"the point in '1\.100'"):
+        imported("a.csv", "x;y\n1.100;30\n200;40\n")
+
+
+def test_a_persons_own_columns_are_not_taken_for_a_score_or_an_image(imported):
+    points = imported("a.csv", "x,y,confidence,slide\n9,8,high,second\n").points
+    assert points.source.tolist() == ["person"]

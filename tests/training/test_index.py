@@ -7,7 +7,7 @@ from napari_histonuclei.training.subtype.cases import read_cases
 
 @pytest.fixture(params=[read_dataset, read_cases])
 def read(request, tmp_path):
-    """Read a folder of three images as a detector's, and as one of images by class."""
+    """Read a folder of images as a detector's, and as one of images by class."""
 
     def read(heading, *rows, name="set"):
         folder = tmp_path / name
@@ -45,6 +45,7 @@ def test_a_split_that_could_mean_either_is_refused(read, word):
         read("patient,split", "p1,train", f"p2,{word}")
 
 
-def test_a_patient_who_is_missing_from_one_row_is_refused(read):
+def test_subtypes_need_a_patient_in_every_row_or_in_none(tmp_path):
+    (tmp_path / "index.csv").write_text("file,class,patient\na.png,a,p1\nb.png,b,\n")
     with pytest.raises(HistonucleiError, match="line 3: the patient is missing"):
-        read("patient,split", "p1,train", ",test")
+        read_cases(tmp_path)

@@ -24,6 +24,8 @@ from ..core.errors import HistonucleiError
 MAX_FILE_BYTES = 2_000_000_000
 MAX_ROWS, MAX_CELLS = 20_000_000, 500_000_000
 _HEADER_WITHIN_LINES = 50
+#: So many rows are searched for numbers that show the decimal mark.
+_ROWS_OF_EVIDENCE = 200
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 _TOTALS = {"total", "totals", "sum", "mean", "average", "sd", "min", "max"}
 _NAME_COLUMNS = "(class|id)$|patient|subject|case"
@@ -91,7 +93,7 @@ class Table:
         return self.cells[column]
 
     def text(self, column: str) -> list[str]:
-        """A column's text; empty strings if the table lacks it."""
+        """Read a column as text; empty strings if the table lacks it."""
         if column not in self:
             return [""] * len(self)
         escaped = "^'([" + re.escape("".join(_FORMULA_START)) + "])"
@@ -104,7 +106,8 @@ class Table:
         with suppress(pa.ArrowException):  # most columns need none of the care below
             values = pa.array(cells.mask(cells == "")).cast(pa.float64()).to_numpy(False)
             sound = np.isfinite(values) | (allow_empty & np.isnan(values))
-            if sound.all() and self._decimal_mark(column, _as_strings(cells.head(200))) == ".":
+            first_cells = _as_strings(cells.head(_ROWS_OF_EVIDENCE))
+            if sound.all() and self._decimal_mark(column, first_cells) == ".":
                 return np.asarray(values, np.float64)
         cells = _as_strings(cells)
         cells = cells.str.replace("[ \u00a0\u202f']", "", regex=True)
@@ -129,21 +132,32 @@ class Table:
         return np.asarray(values, np.float64)
 
     def _decimal_mark(self, column: str, cells: pd.Series[str]) -> str:
-        """1,234 and 1.234 can each mean two things, so other numbers in the table decide."""
-        for evidence in (cells, _as_strings(self.cells.head(200).astype(str).stack())):
+        """Find the decimal mark. 1,234 and 1.234 can mean two things, so other numbers decide."""
+        first_rows = pd.Series(self.cells.head(_ROWS_OF_EVIDENCE).to_numpy(object).ravel())
+        for evidence in (cells, _as_strings(first_rows)):
             for mark, other in (",.", ".,"):
                 has_mark = evidence[evidence.str.fullmatch(rf"[+-]?[\d{other}]*\d[{mark}]\d+")]
                 if not has_mark.str.fullmatch(rf"{_GROUPED}[{mark}]\d{{3}}").all():
                     return mark
         with_comma = cells[cells.str.contains(",", regex=False)]
         if with_comma.empty:
+            # Nobody pads 1.1 to 1.100 and leaves the 200 beside it as it is.
+            padded = cells[cells.str.fullmatch(rf"{_GROUPED}\.\d\d0")]
+            beside_whole = len(padded) and cells.str.fullmatch(r"\d{1,3}").any()
+            if beside_whole and cells.str.fullmatch(r"\d{1,3}|\d{1,2}\.\d{3}|").all():
+                raise self._ambiguity(column, padded, "point", "with no mark for thousands")
             return "."
         # Semicolons exist for decimal commas, and Fiji gives every number three decimals.
         if self.separator == ";" and len(with_comma) == (cells != "").sum() > 1:
             return ","
-        raise HistonucleiError(
-            f"{self.name}, line {with_comma.index[0]}: the comma in '{with_comma.iloc[0]}' (column "
-            f"'{column}') could mark thousands or decimals. Save numbers with a decimal point."
+        raise self._ambiguity(column, with_comma, "comma", "with a decimal point")
+
+    def _ambiguity(
+        self, column: str, cells: pd.Series[str], mark: str, cure: str
+    ) -> HistonucleiError:
+        return HistonucleiError(
+            f"{self.name}, line {cells.index[0]}: the {mark} in '{cells.iloc[0]}' (column "
+            f"'{column}') could mark thousands or decimals. Save numbers {cure}."
         )
 
 
@@ -201,7 +215,7 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
 
 
 def _split_cells(text: str, separator: str, width: int) -> pd.DataFrame:
-    """A row for each line. Arrow is ten times as quick as pandas, but takes only tidy tables."""
+    """Split lines into cells. Arrow is ten times as quick as pandas, but needs a tidy table."""
     if f"{separator} " not in text and "\n " not in text and not text.startswith(" "):
         names = [str(number) for number in range(width)]
         with suppress(pa.ArrowInvalid):

@@ -17,10 +17,11 @@ from shapely.geometry.base import BaseGeometry
 
 from ..core.atomic import require_writable
 from ..core.errors import HistonucleiError
+from ..exchange.spelling import name_key, one_spelling
 from ..exchange.tables import read_table, write_csv
 from ..slides.formats.opening import SUFFIXES
 from ..slides.slide import Slide, open_slide
-from .index import index_file, name_key, one_spelling, read_index, split_named
+from .index import index_file, read_index, split_named
 
 NUCLEUS, NOT_NUCLEUS = "nucleus", "not nucleus"
 #: Probably a nucleus, so it is not learned as background; but not learned as a nucleus either.
@@ -175,7 +176,8 @@ Assigned = TypeVar("Assigned", bound=_InSplit)
 def select_split(images: Sequence[Assigned], split: str | None) -> tuple[str, list[Assigned]]:
     """Pick a split's images. The default is 'test' if there is one, and otherwise 'all'."""
     split = split or ("test" if any(image.split == "test" for image in images) else "all")
-    wanted = split_named(split) or split.lower()
+    # The index has one test split, so "test2" must not be answered with all of it.
+    wanted = (split.isalpha() and split_named(split)) or split.lower()
     chosen = [image for image in images if wanted in ("all", image.split)]
     if not chosen:
         raise HistonucleiError(f"No image has the split '{split}'.")

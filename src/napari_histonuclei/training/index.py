@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import HistonucleiError
+from ..exchange.spelling import one_spelling
 from ..exchange.tables import Table, read_table
 
 #: Patterns for the headings of columns, in order of preference.
@@ -39,7 +39,8 @@ class Index:
 
     path: Path
     table: Table
-    #: Each patient is spelled one way. All are empty if the file names none.
+    patient_column: str
+    #: Each patient is spelled one way, and is empty where the file names none.
     patients: list[str]
     #: "train", "val", "test" or empty.
     splits: list[str]
@@ -47,20 +48,10 @@ class Index:
 
     def filled(self, column: str) -> list[str]:
         """Read a column that has a value in every row, unless it has one in none."""
-        return _filled(self.path, self.table, column)
-
-
-def name_key(name: str) -> str:
-    """Reduce a name to what is compared: letter case and spaces make no difference."""
-    return "".join(name.casefold().split())
-
-
-def one_spelling(names: Sequence[str]) -> list[str]:
-    """Respell the names that differ only in letter case or spaces in their commonest way."""
-    commonest: dict[str, str] = {}
-    for name, _ in Counter(names).most_common():
-        commonest.setdefault(name_key(name), name)
-    return [commonest[name_key(name)] for name in names]
+        values = self.table.text(column)
+        if any(values):
+            _require_filled(self.path, self.table, column)
+        return values
 
 
 def split_named(word: str) -> str | None:
@@ -82,8 +73,8 @@ def read_index(path: Path, required: Sequence[str]) -> Index:
     for column in required:
         _require_filled(path, table, column)
     patient_column = _find_column(table, _PATIENT_COLUMNS) or "patient"
-    patients = one_spelling(_filled(path, table, patient_column))
-    return Index(path, table, patients, _splits(path, table), _mpps(path, table))
+    patients = one_spelling(table.text(patient_column))
+    return Index(path, table, patient_column, patients, _splits(path, table), _mpps(path, table))
 
 
 def _find_column(table: Table, patterns: Sequence[str]) -> str | None:
@@ -96,13 +87,6 @@ def _require_filled(path: Path, table: Table, column: str) -> None:
     if "" in values:
         line = table.cells.index[values.index("")]
         raise HistonucleiError(f"{path}, line {line}: the {column} is missing.")
-
-
-def _filled(path: Path, table: Table, column: str) -> list[str]:
-    values = table.text(column)
-    if any(values):
-        _require_filled(path, table, column)
-    return values
 
 
 def _splits(path: Path, table: Table) -> list[str]:

@@ -49,6 +49,8 @@ def read_file(path: Path, slide: Slide, image: str | None) -> Found:
     """Read a file in its own coordinates. ``slide`` and ``image`` choose among a table's rows."""
     if not path.is_file():
         raise HistonucleiError(f"{path} is not a file.")
+    if not path.stat().st_size:
+        raise HistonucleiError(f"{path.name} is empty.")
     try:
         return _read(path, slide, image)
     except HistonucleiError:
@@ -57,6 +59,8 @@ def read_file(path: Path, slide: Slide, image: str | None) -> Found:
         raise HistonucleiError(f"{path.name} is nested too deeply to be annotations.") from error
     except KeyError as error:
         raise HistonucleiError(f"{path.name} cannot be imported: {error} is missing.") from error
+    except json.JSONDecodeError as error:
+        raise HistonucleiError(f"{path.name} is cut short, or is not JSON ({error}).") from error
     except _MALFORMED as error:
         raise HistonucleiError(f"{path.name} cannot be imported: {error}.") from error
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
@@ -26,8 +28,8 @@ _KINDS = {
 }
 _DETECTED_TYPES = {name for name, kind in _KINDS.items() if kind in DETECTED}
 _TILE_TYPES = ("tile", "PathTileObject")
-_ROOT_TYPES = ("root", "PathRootObject")
-_OBJECT_TYPES = {*_KINDS, *_TILE_TYPES, *_ROOT_TYPES}
+_UNWANTED_TYPES = {*_TILE_TYPES, "root", "PathRootObject"}
+_OBJECT_TYPES = {*_KINDS, *_UNWANTED_TYPES}
 #: Where scripts keep a class and a score, if not where QuPath does.
 _CLASS_KEYS = ("class", "Class", "class_name", "className", "cell_type")
 _LABEL_KEYS = ("label", "type")
@@ -65,8 +67,11 @@ def _score(measured: Any) -> float:
     if isinstance(measured, list):  # before QuPath 0.4
         measured = {entry["name"]: entry["value"] for entry in measured}
     for key in _SCORE_KEYS:
-        if (score := measured.get(key)) is not None:
-            return float(score)
+        if key in measured:
+            try:
+                return float(measured[key])
+            except (TypeError, ValueError):  # such as a person's confidence, in words
+                continue
     return math.nan
 
 
@@ -89,7 +94,9 @@ class FeatureReader:
     """Takes each feature as it is parsed, since millions of them would not fit in memory."""
 
     def __init__(self) -> None:
-        self._found = Found(Origin.QUPATH)
+        self._outlines: list[Outline] = []
+        self._class_colours: dict[str, str] = {}
+        self._left_out: Counter[str] = Counter()
         #: x, y, name, and then what ``point_rows`` takes.
         self._points: list[tuple[float, float, str, str, float, bool, bool]] = []
         self._has_single_geometry = False
@@ -116,13 +123,12 @@ class FeatureReader:
         object_type = properties.get("objectType") or _older_type(feature, properties)
         nucleus = feature.get("nucleusGeometry")
         geometry = nucleus or feature.get("geometry")
-        if not geometry or object_type in _ROOT_TYPES:
-            return
-        if object_type in _TILE_TYPES:
-            self._found.left_out[TILES] += 1
+        if not geometry or object_type in _UNWANTED_TYPES:
+            self._left_out[TILES] += object_type in _TILE_TYPES
             return
 
-        class_name = self._class_name(properties.get("classification"))
+        classification = properties.get("classification")
+        class_name = self._class_name(classification) if classification else ""
         name = str(properties.get("name") or "")
         score = _score(properties.get("measurements") or {})
         if not _OTHER_KEYS.isdisjoint(properties):
@@ -149,24 +155,26 @@ class FeatureReader:
             if not detected and (is_ours or is_exclusion(class_name)):
                 kind = Kind.REGION
             identity = _colour(properties), str(feature.get("id", ""))
-            self._found.outlines.append(
+            self._outlines.append(
                 Outline(pieces, class_name, name, kind, *identity, score, by_model, classified)
             )
 
     def _class_name(self, classification: Any) -> str:
+        """Read a class, and keep its colour the first time that it is met."""
         if not isinstance(classification, dict):
             is_list = isinstance(classification, list)
-            return ": ".join(classification) if is_list else str(classification or "")
+            return ": ".join(classification) if is_list else str(classification)
         name = str(classification.get("name") or ": ".join(classification.get("names", [])))
-        if name not in self._found.class_colours:
-            self._found.class_colours[name] = _colour(classification)
+        if name not in self._class_colours:
+            self._class_colours[name] = _colour(classification)
         return name
 
     def _geometry(
         self, geometry: Node, *, lines_are_outlines: bool
     ) -> tuple[list[list[float]], list[BaseGeometry]]:
         """Split a geometry into its points and its areas."""
-        places, pieces = [], []
+        places: list[list[float]] = []
+        pieces: list[BaseGeometry] = []
         for part in _parts(geometry):
             shape = part["type"]
             is_multiple = shape.startswith("Multi")
@@ -181,21 +189,22 @@ class FeatureReader:
             elif lines_are_outlines:
                 pieces += [_piece([line]) for line in members]
             else:
-                self._found.left_out[LINES] += 1
+                self._left_out[LINES] += 1
         return places, pieces
 
     def _is_from_cellvit(self) -> bool:
         """Tell CellViT's form: a MultiPoint or MultiPolygon for each of its own classes."""
-        colours = self._found.class_colours
+        colours = self._class_colours
         has_its_classes = bool(colours) and set(colours) <= _CELLVIT_CLASSES
         has_its_colours = not _CELLVIT_COLOURS.isdisjoint(colours.values())
         return not self._has_single_geometry and (has_its_classes or has_its_colours)
 
     def finish(self, *, is_bare_list: bool) -> Found:
-        found = self._found
+        found = Found(Origin.QUPATH, outlines=self._outlines, left_out=self._left_out)
+        found.class_colours = self._class_colours
         if self._points:
-            x, y, names, classes, *facts = ([row[n] for row in self._points] for n in range(7))
-            found.points = point_rows(x, y, classes_or_names(classes, names), *facts)
+            x, y, names, classes, *facts = np.array(self._points, object).T
+            found.points = point_rows(x, y, classes_or_names([*classes], [*names]), *facts)
         if is_bare_list and self._is_from_cellvit():
             found.points["by_model"] = True
             found.outlines = [outline._replace(by_model=True) for outline in found.outlines]

@@ -6,7 +6,7 @@ from typing import Any
 
 from .found import Found, Origin, point_rows
 
-_UNTYPED = (None, 0)
+_UNTYPED = "0"
 
 
 class NucleusReader:
@@ -38,9 +38,10 @@ def _type_names(type_map: dict[str, Any]) -> dict[str, str]:
 
 
 def _class_name(kind: Any, stated: dict[str, str]) -> str:
-    if str(kind) in stated:
-        return stated[str(kind)]
-    if kind in _UNTYPED:
+    name = str(kind).removesuffix(".0")
+    if name in stated:
+        return stated[name]
+    if kind is None or name == _UNTYPED:
         return ""
     # What a number means depends on the weights that were run, which the file does not name.
-    return kind if isinstance(kind, str) else f"Type {kind}"
+    return f"Type {name}" if name.isdigit() else name

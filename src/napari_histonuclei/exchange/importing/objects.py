@@ -121,7 +121,8 @@ def _centres(nuclei: Sequence[Outline], xy: NDArray[np.float64]) -> pd.DataFrame
         layers if len(set(layers)) > 1 else [],
     )
     return point_rows(
-        *xy.T,
+        xy[:, 0],
+        xy[:, 1],
         classes,
         [nucleus.score for nucleus in nuclei],
         [nucleus.by_model for nucleus in nuclei],

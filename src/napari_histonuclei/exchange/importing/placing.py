@@ -32,7 +32,7 @@ class Placement(NamedTuple):
     scale: float
     shift: NDArray[np.float64]
 
-    def __call__(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+    def to_slide(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
         return xy * self.scale + self.shift
 
 

@@ -20,6 +20,7 @@ from ...core.outlines import valid_area
 from ...core.regions import EXCLUDE, Region, is_exclusion, new_region_id
 from ...core.warnings import HistonucleiWarning
 from ...slides.slide import Slide, open_slide
+from ..spelling import composed, first_spellings
 from .class_names import stated_classes_are_ids
 from .files import read_file
 from .found import Found, Outline
@@ -157,8 +158,8 @@ def read_regions(
 
 
 def _with_sound_classes(points: pd.DataFrame, found: Found, file_name: str) -> pd.DataFrame:
-    """Drop QuPath's spots within cells, and classes that are really ids."""
-    names = set(points["class"].unique()) - {""}
+    """Spell each class one way. Drop classes that are ids, and QuPath's spots within cells."""
+    names = [name for name in points["class"].value_counts().index.astype(str) if name]
     if spots := [name for name in names if name.startswith("Subcellular ")]:
         is_spot = points["class"].isin(spots)
         found.left_out["Subcellular spots"] += int(is_spot.sum())
@@ -166,17 +167,19 @@ def _with_sound_classes(points: pd.DataFrame, found: Found, file_name: str) -> p
     if stated_classes_are_ids(len(names), int((points["class"] != "").sum())):
         found.notes.append("Nearly every nucleus has a class of its own, so these are ids.")
         return points.assign(**{"class": ""})
-    if len({name.casefold() for name in names}) > MAX_CLASSES:
+    spellings = first_spellings(names)
+    if (count := len(set(spellings.values()))) > MAX_CLASSES:
         raise HistonucleiError(
-            f"{file_name} has {len(names):,} classes, and the limit is {MAX_CLASSES}."
+            f"{file_name} has {count:,} classes, and the limit is {MAX_CLASSES}."
         )
-    return points
+    respelled = {name: spelling for name, spelling in spellings.items() if name != spelling}
+    return points.replace({"class": respelled}) if respelled else points
 
 
 def _nuclei_on_slide(
     points: pd.DataFrame, place: Placement, slide: Slide, file_name: str
 ) -> pd.DataFrame:
-    xy = place(points[["x", "y"]].to_numpy()).round(2)
+    xy = place.to_slide(points[["x", "y"]].to_numpy()).round(2)
     if not np.isfinite(xy).all():
         raise HistonucleiError(f"{file_name} cannot be imported: a coordinate is not a number.")
     # A point within a pixel of the edge is moved onto the slide.
@@ -195,7 +198,7 @@ def _regions_on_slide(outlines: Sequence[Outline], place: Placement, slide: Slid
     for outline in outlines:
         pieces = outline.pieces
         joined = pieces[0] if len(pieces) == 1 else shapely.union_all(pieces)
-        shape = valid_area(shapely.transform(joined, place))
+        shape = valid_area(shapely.transform(joined, place.to_slide))
         if not whole.covers(shape):
             shape = valid_area(shape & whole)
         if shape.area:
@@ -209,7 +212,7 @@ def _regions_on_slide(outlines: Sequence[Outline], place: Placement, slide: Slid
 
 
 def _region_class(name: str) -> str:
-    return EXCLUDE if is_exclusion(name) else name
+    return EXCLUDE if is_exclusion(name) else composed(name)
 
 
 def _is_uuid(text: str) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from ...core.errors import HistonucleiError
 from ...slides.formats.opening import SUFFIXES
 from ...slides.slide import Slide
+from ..spelling import composed
 
 #: The endings of the files that can be imported. Each may also be followed by .gz.
 IMPORT_SUFFIXES = (
@@ -38,8 +38,7 @@ class OtherSlideError(HistonucleiError):
 
 
 def _folded(name: str) -> str:
-    # macOS stores an accented letter as two characters, and other systems as one.
-    return unicodedata.normalize("NFC", name).casefold().strip()
+    return composed(name).casefold().strip()
 
 
 def _file_in(title: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,8 +52,12 @@ _POSITIONS = (
 )
 _FIJI_COLUMNS = {"area", "mean", "xm", "slice", "counter", "stddev"}
 _QUPATH_POINT_COLUMNS = {"x", "y", "class", "name", "color", "c", "z", "t", ""}
-_SCORE_COLUMNS = ("score", "detection probability", "prob", "probability", "confidence")
-_IMAGE_COLUMNS = ("image", "image location", "image name", "slide", "file", "filename", "file name")
+_SCORE_COLUMNS = ("score", "detection probability")
+#: These hold the score only if all their values are from 0 to 1.
+_PERHAPS_SCORE_COLUMNS = ("prob", "probability", "confidence")
+_IMAGE_COLUMNS = ("image", "image location", "image name")
+#: These name the image only if they hold the name of a slide's file.
+_PERHAPS_IMAGE_COLUMNS = ("slide", "file", "filename", "file name", "label")
 _CLASS_COLUMNS = ("classification", "class", "class name")
 #: These hold the class if none of those above does, unless they turn out to be ids.
 _PERHAPS_CLASS_COLUMNS = (
@@ -81,12 +86,8 @@ def read_points_table(path: Path, slide: Slide, image: str | None) -> Found:
     found = Found(_origin(table, columns, is_fiji), in_microns=columns.in_microns)
     found.unit_unstated = is_fiji
 
-    images = _images(table, is_fiji)
-    if listed := sorted(set(images) - {""}):
-        own = choose_image(listed, slide, path.name, image)
-        found.image = own if image is None else ""
-        if len(listed) > 1:
-            table = replace(table, cells=table.cells[np.array(images, object) == own])
+    if image_column := _image_column(table, is_fiji):
+        table = _rows_of_slide(table, image_column, slide, image, found)
     if columns.origin is Origin.QUPATH:
         table = replace(table, cells=table.cells[_nucleus_rows(table, found)])
 
@@ -97,12 +98,11 @@ def read_points_table(path: Path, slide: Slide, image: str | None) -> Found:
     if "shape-type" in table:
         _add_napari_shapes(table, np.column_stack([x, y]), found)
         return found
-    score_column = table.first_of(_SCORE_COLUMNS)
-    score = table.numbers(score_column, allow_empty=True) if score_column else np.nan
-    by_model = columns.by_model or bool(score_column) or _is_from_a_program(table)
-    label_is_image = bool(listed) and not table.first_of(_IMAGE_COLUMNS)
-    classes = _classes(table, found, label_is_image=label_is_image)
+    scores = _scores(table)
+    by_model = columns.by_model or scores is not None or _is_from_a_program(table)
+    classes = _classes(table, found, image_column)
     classified = np.array(table.text("class source"), object) == "person"
+    score = np.nan if scores is None else scores
     points = point_rows(x, y, classes, score, _by_model(table, by_model), classified)
     found.points = points.dropna(subset=["x", "y"])
     if missing := len(points) - len(found.points):
@@ -117,12 +117,17 @@ def _is_from_fiji(table: Table, columns: _Positions) -> bool:
     if columns.x not in (("x",), ("xm",)) or "source" in table:
         return False
     has_measurements = bool(_FIJI_COLUMNS & set(table.cells.columns))
-    if table.headings[0] == "":
-        return has_measurements or table.headings[1:] in (("X", "Y"), ("Label", "X", "Y"))
-    return has_measurements and table.headings[0] in ("Label", "Area", "Mean")
+    if table.headings in (("", "X", "Y"), ("", "Label", "X", "Y")):
+        return True
+    return has_measurements and ("" in table or table.headings[0] in ("Label", "Area", "Mean"))
 
 
 def _is_qupath_points(table: Table) -> bool:
+    """Tell QuPath's points by their tabs, or by their packed colours if they were saved again."""
+    if "x" in table and "name" in table and "color" in table and len(table):
+        colour = str(table.cells["color"].iloc[0])
+        if colour.startswith("-") and colour[1:].isdecimal():
+            return True
     return table.separator == "\t" and set(table.cells.columns) <= _QUPATH_POINT_COLUMNS
 
 
@@ -153,16 +158,50 @@ def _by_model(table: Table, usually: bool) -> NDArray[np.bool_] | bool:
     return ((source == "model") | (usually & (source != "person"))).to_numpy()
 
 
-def _images(table: Table, is_fiji: bool) -> list[str]:
-    """Give the image that each row is for; none if the table does not say."""
-    if column := table.first_of(_IMAGE_COLUMNS):
-        return table.text(column)
-    labels = table.text("label") if "label" in table else []
+def _scores(table: Table) -> NDArray[np.float64] | None:
+    if column := table.first_of(_SCORE_COLUMNS):
+        return table.numbers(column, allow_empty=True)
+    if column := table.first_of(_PERHAPS_SCORE_COLUMNS):
+        with suppress(HistonucleiError):
+            scores = table.numbers(column, allow_empty=True)
+            if not ((scores < 0) | (scores > 1)).any():
+                return scores
+    return None
+
+
+def _image_column(table: Table, is_fiji: bool) -> str | None:
+    """Find the column that says which image each row is for."""
+    if is_fiji and "Label" in table.headings:
+        return "label"
+    first_row = replace(table, cells=table.cells.head(1))
+    naming_a_file = (
+        column
+        for column in _PERHAPS_IMAGE_COLUMNS
+        if any(map(is_image_name, _images(first_row, column)))
+    )
+    return table.first_of(_IMAGE_COLUMNS) or next(naming_a_file, None)
+
+
+def _images(table: Table, column: str) -> list[str]:
+    names = table.text(column)
     # Fiji's label is the image's title, then the names of the ROI and the slice after colons.
-    is_title = is_fiji and "Label" in table.headings
-    if labels and (is_title or is_image_name(labels[0].partition(":")[0])):
-        return [label.partition(":")[0] for label in labels]
-    return []
+    return [name.partition(":")[0] for name in names] if column == "label" else names
+
+
+def _rows_of_slide(
+    table: Table, column: str, slide: Slide, chosen: str | None, found: Found
+) -> Table:
+    images = _images(table, column)
+    listed = sorted(set(images) - {""})
+    if not listed:
+        return table
+    own = choose_image(listed, slide, table.name, chosen)
+    found.image = own if chosen is None else ""
+    if len(listed) == 1:
+        return table
+    is_own = np.array(images, object) == own
+    found.notes.append(f"Rows for other images were left out: {(~is_own).sum():,}.")
+    return replace(table, cells=table.cells[is_own])
 
 
 def _nucleus_rows(table: Table, found: Found) -> NDArray[np.bool_]:
@@ -186,7 +225,7 @@ def _nucleus_rows(table: Table, found: Found) -> NDArray[np.bool_]:
     return ~(is_tile | is_region).to_numpy()
 
 
-def _classes(table: Table, found: Found, *, label_is_image: bool) -> list[str]:
+def _classes(table: Table, found: Found, image_column: str | None) -> list[str]:
     if "counter" in table and len(set(counters := table.text("counter"))) > 1:
         return [f"Counter {number}" for number in counters]
     stated = table.first_of(_CLASS_COLUMNS)
@@ -194,7 +233,7 @@ def _classes(table: Table, found: Found, *, label_is_image: bool) -> list[str]:
     if any(classes) or "source" in table or (stated and not _is_qupath_points(table)):
         return classes
     for column in _PERHAPS_CLASS_COLUMNS:
-        if column in table and not (column == "label" and label_is_image):
+        if column in table and column != image_column:
             names = table.text(column)
             if guessed := as_classes(names, column.removesuffix(" id").capitalize()):
                 return guessed
@@ -214,8 +253,8 @@ def _class_colours(classes: list[str], packed_colours: list[str]) -> dict[str, s
 
 def _add_napari_shapes(table: Table, xy: NDArray[np.float64], found: Found) -> None:
     rows = pd.DataFrame({"shape": table.numbers("index"), "kind": table.text("shape-type")})
-    for (_, kind), group in rows.groupby(["shape", "kind"]):
-        if (shape := napari_outline(str(kind), xy[group.index])) is None:
+    for _, group in rows.groupby("shape"):
+        if (shape := napari_outline(group["kind"].iloc[0].lower(), xy[group.index])) is None:
             found.left_out[LINES] += 1
         else:
             found.outlines.append(Outline([shape]))

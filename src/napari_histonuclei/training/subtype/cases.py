@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...core.errors import HistonucleiError, explain
+from ...exchange.spelling import one_spelling
 from ...inference.engine import default_workers
 from ...slides.formats.opening import find_slides
 from ...slides.slide import Slide, open_slide
 from ...slides.source import UNREADABLE
-from ..index import index_file, one_spelling, read_index, split_named
+from ..index import index_file, read_index, split_named
 from .breakhis import parse_name
 
 _HASHED_WHOLE = 4_000_000
@@ -41,8 +42,10 @@ class Case:
 def _from_index(path: Path, dataset: str) -> list[Case]:
     index = read_index(path, ["file", "class"])
     files = [path.parent / file.replace("\\", "/") for file in index.filled("file")]
-    columns = index.filled("class"), index.patients, index.filled("group"), index.mpps, index.splits
-    return [Case(dataset, *row) for row in zip(files, *columns, strict=True)]
+    labels, groups = index.filled("class"), index.filled("group")
+    index.filled(index.patient_column)  # the folds are by patient for all images, or for none
+    rows = zip(files, labels, index.patients, groups, index.mpps, index.splits, strict=True)
+    return [Case(dataset, *row) for row in rows]
 
 
 def _from_files(folder: Path, dataset: str) -> list[Case]:
