@@ -27,9 +27,9 @@ class ColourHistogram(Cdbn):
         bins = (tiles // 43).reshape(len(tiles), -1, 3) @ [36, 6, 1]
         return np.float32([np.bincount(own, minlength=216) / len(own) for own in bins])
 
-    def fit(self, lesson):
-        taught = (lesson.prepared, lesson.labels, lesson.odds, lesson.classes)
-        return fit_svm(*taught, "intersection"), lesson.prepared
+    def fit(self, training):
+        taught = (training.prepared, training.labels, training.sample_weights, training.classes)
+        return fit_svm(*taught, "intersection"), training.prepared
 
     def score(self, weights, prepared):
         return Scored(svm_scores(weights, prepared, "intersection"), prepared)

@@ -24,8 +24,8 @@ MODELS = {
         10,
         "Spanhol et al., 2016",
         "non-commercial research only",
-        "Benign or malignant, and eight subtypes, in H&E of breast tumours. It learned from few "
-        "patients of one laboratory, cannot name a subtype, and is usually undetermined.",
+        "Probabilities of eight subtypes, in H&E of breast tumours. It learned from few "
+        "patients of one laboratory, and is hardly better than always saying malignant.",
     ),
 }
 

@@ -9,8 +9,8 @@ from napari_histonuclei.models.subtype.calibration import Calibration, answer, l
 def test_an_unsure_class_falls_back_to_its_group_and_then_to_undetermined():
     calibration = Calibration(
         groups=("benign", "malignant", "malignant"),
-        class_floors={"ductal": 0.7},
-        group_floors={"malignant": 0.8},
+        class_thresholds={"ductal": 0.7},
+        group_thresholds={"malignant": 0.8},
     )
 
     def said(*probabilities):
@@ -27,13 +27,13 @@ def test_an_unsure_class_falls_back_to_its_group_and_then_to_undetermined():
 
 def test_ten_sub_images_vote_and_a_tie_goes_to_the_commoner_class():
     tiles = np.float32([[0.9, 0.1]] * 5 + [[0.4, 0.6]] * 5 + [[1, 0]] * 9)
-    assert likeliest(tiles, votes=True, commonness=(10, 30))[0] == 1
-    assert likeliest(tiles, votes=True, commonness=(30, 10))[0] == 0
-    assert likeliest(tiles, votes=False, commonness=(10, 30))[0] == 0
+    assert likeliest(tiles, votes=True, class_counts=(10, 30))[0] == 1
+    assert likeliest(tiles, votes=True, class_counts=(30, 10))[0] == 0
+    assert likeliest(tiles, votes=False, class_counts=(10, 30))[0] == 0
 
 
 def test_a_focus_of_cancer_is_not_averaged_into_benign():
-    calibration = Calibration(groups=("Benign", "malignant"), group_floors={"Benign": 0.8})
+    calibration = Calibration(groups=("Benign", "malignant"), group_thresholds={"Benign": 0.8})
     tiles = np.float32([[0.99, 0.01]] * 30 + [[0.04, 0.96]])
 
     def said(own):

@@ -67,7 +67,7 @@ def test_foreign_and_newer_models_are_refused_without_running_anything(tmp_path,
     model = load_model("cnn")
     model_file.write_model(tmp_path / "misfit", model.card, {"w": np.zeros(3, np.float32)})
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", 99)
         model.save(tmp_path / "newer")
     for name, cause in {
         "pickle": "not a model",

@@ -4,6 +4,7 @@ import json
 
 import cv2
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
@@ -36,7 +37,10 @@ def test_patches_are_labelled_by_their_centre_and_nuclear_share(command, tmp_pat
     file = tmp_path / "m.safetensors"
     command("train", "patches", tmp_path, "-o", file, "--layers", "30,20,10", "--steps", 300)
     assert load_model(file).settings.sizes == (30, 20, 10)
-    assert json.loads(command("evaluate", file, tmp_path, "--json"))["balanced_accuracy"] > 0.97
+    figures = json.loads(command("evaluate", file, tmp_path, "--json"))
+    assert figures["balanced_accuracy"] > 0.97
+    assert figures["majority_baseline"] == pytest.approx(max(counts) / sum(counts))
+    assert "commonest class" in command("evaluate", file, tmp_path)
 
 
 def test_a_few_strokes_teach_the_command_the_whole_slide(command, two_tissues, tmp_path):

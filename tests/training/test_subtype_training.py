@@ -16,7 +16,9 @@ from napari_histonuclei.models.subtype import cdbn_layers
 from napari_histonuclei.models.subtype.backbone import Backbone
 from napari_histonuclei.training.subtype.breakhis import read_official_folds
 from napari_histonuclei.training.subtype.cases import check_cases, read_cases
-from napari_histonuclei.training.subtype.report import Outcome, Report
+from napari_histonuclei.training.subtype.confusion_plot import plot_confusion
+from napari_histonuclei.training.subtype.outcomes import Outcome
+from napari_histonuclei.training.subtype.report import Report
 from napari_histonuclei.training.subtype.splits import listed_folds, patient_folds
 from napari_histonuclei.training.subtype.train import number_patients
 
@@ -39,11 +41,15 @@ def train(command, tmp_path):
         ("--method", "cdbn", "--kernel", "rbf", "--pyramid"),
     ],
 )
-def test_the_published_methods_learn_and_read_back(train, cases, options, monkeypatch, tmp_path):
+def test_the_command_trains_each_published_method_into_a_usable_file(
+    train, cases, options, monkeypatch, tmp_path
+):
     monkeypatch.setattr(cdbn_layers, "_STEPS", (8, 2, 2))
-    file, report, _ = train(cases, *options)
+    file, report, output = train(cases, *options)
     assert report["accuracy"] > 0.9
     assert "12 unseen patients" in load_model(file).card.describe()
+    assert "against 50.0% for always choosing" in load_model(file).card.describe()
+    assert (report["majority_baseline"], "baseline 50.0%" in output) == (0.5, True)
     assert Image.open(tmp_path / "m.confusion.png").width > 80
     for kind in ("cellular", "fibrous"):
         assert predict_subtype(draw_kind(kind, 192, 192, 7), file, mpp=0.5).likeliest[0] == kind
@@ -89,7 +95,7 @@ def test_faults_in_the_data_are_named(train, cases, backbone, tmp_path):
     for words in ("used once", "conflicting labels", "broken.png", "gone.png", "'rare' has one"):
         assert words in output
     assert report["images"] == 48
-    assert "rare" not in load_model(file).settings.calibration.class_floors
+    assert "rare" not in load_model(file).settings.calibration.class_thresholds
 
 
 def test_an_index_as_a_spreadsheet_saves_it_reads_the_same(cases, tmp_path):
@@ -170,8 +176,15 @@ def test_the_reports_figures_are_right():
         "patient_rate": 0.5,
     }
     assert {name: level.figures[name] for name in expected} == pytest.approx(expected)
+    baselines = {"majority_baseline": 0.8, "balanced_baseline": 0.5, "patient_baseline": 2 / 3}
+    assert level.baselines == pytest.approx(baselines)
     assert (level.classes["a"]["sensitivity"], level.classes["a"]["specificity"]) == (0.75, 0.5)
     assert all(low <= level.figures[name] <= high for name, (low, high) in level.intervals.items())
+
+
+def test_names_are_drawn_as_text_in_the_confusion_plot():
+    picture = plot_confusion(np.array([[5, 0], [1, 3]]), [r"$\\notaformula{$", "b"])
+    assert np.asarray(picture).std() > 20
 
 
 def test_test_patients_are_kept_out_and_namesakes_are_noticed(

@@ -33,13 +33,55 @@ class TrainingData(_Record):
         return f"Trained on {self.name}: {amounts}" + (f" ({terms})." if terms else ".")
 
 
+#: Figures that are said in a sentence of their own: what leads up to each, and its baseline's name.
+_FURTHER_RATES = {
+    "balanced accuracy": ("With each class counted equally", "balanced baseline"),
+    "patient-level rate": ("With each patient counted equally", "patient baseline"),
+}
+
+
 class Accuracy(_Record):
+    """Figures from one test. A baseline is the score for always choosing the commonest class."""
+
     method: str
     figures: dict[str, float]
 
     def describe(self) -> str:
+        """Say the figures in sentences."""
+        if "withheld" in self.figures:
+            return self._describe_answers()
+        if "accuracy" in self.figures:
+            return self._describe_classification()
         figures = ", ".join(f"{name} {value:.3f}" for name, value in self.figures.items())
         return f"{self.method}: {figures}."
+
+    def _against(self, baseline: str, words: str = "") -> str:
+        if baseline not in self.figures:
+            return " (the baseline was not recorded)"
+        return f", against {self.figures[baseline]:.1%}{words}"
+
+    def _describe_classification(self) -> str:
+        against = self._against("majority baseline", " for always choosing the commonest class")
+        sentences = [f"{self.method}: its accuracy was {self.figures['accuracy']:.1%}{against}."]
+        for name, (lead, baseline) in _FURTHER_RATES.items():
+            if name in self.figures:
+                sentences.append(
+                    f"{lead}, it was {self.figures[name]:.1%}{self._against(baseline)}."
+                )
+        return " ".join(sentences)
+
+    def _describe_answers(self) -> str:
+        withheld = self.figures["withheld"]
+        text = f"It answered undetermined for {withheld:.1%} of those images."
+        if "accuracy of rest" in self.figures:
+            against = self._against("baseline of rest", " for always giving the commonest")
+            text += (
+                f" Its other answers were {self.figures['accuracy of rest']:.1%} right{against}."
+            )
+        coarser = 1 - withheld - self.figures.get("class named", 1)
+        if round(coarser, 3) > 0:
+            text += f" For {coarser:.1%} of the images it named a group of classes, not one class."
+        return text
 
 
 class ModelCard(_Record):
@@ -88,7 +130,7 @@ class ModelCard(_Record):
         return self
 
     def describe(self) -> str:
-        """The card as plain text."""
+        """Write the card as plain text."""
         threshold = f"; threshold {self.threshold:g}" if self.task == Task.DETECT else ""
         lines = [self.description]
         if self.mpp != UNKNOWN_MPP:

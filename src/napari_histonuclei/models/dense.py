@@ -38,5 +38,5 @@ def dense_logits(
 
 
 def softmax(logits: NDArray[np.floating], axis: int = -1) -> NDArray[np.float32]:
-    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=axis, keepdims=True), np.float32)
+    exponentials = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    return np.asarray(exponentials / exponentials.sum(axis=axis, keepdims=True), np.float32)

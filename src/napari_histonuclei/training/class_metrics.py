@@ -9,14 +9,23 @@ from numpy.typing import NDArray
 
 
 def confusion_matrix(
-    true: NDArray[np.integer], predicted: NDArray[np.integer], classes: int
+    true: NDArray[np.integer],
+    predicted: NDArray[np.integer],
+    classes: int,
+    sample_weights: NDArray[np.int64] | None = None,
 ) -> NDArray[np.int64]:
-    """Counts, with a row for each true class and a column for each predicted one."""
-    return np.bincount(true * classes + predicted, minlength=classes**2).reshape(classes, classes)
+    """Count examples, with a row for each true class and a column for each predicted one."""
+    from sklearn import metrics  # slow to import
+
+    labels = np.arange(classes)
+    return metrics.confusion_matrix(true, predicted, labels=labels, sample_weight=sample_weights)
 
 
 def class_figures(confusion: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
-    """Each figure for each class against the rest; NaN where there is nothing to count."""
+    """Score each class against the rest; NaN where there is nothing to count.
+
+    scikit-learn's scores need every example, and patches are added up a matrix at a time.
+    """
     right, true, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     others = confusion.sum() - true
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -47,8 +56,17 @@ def describe_classes(classes: PerClass) -> list[str]:
     ]
 
 
+def baseline_figures(confusion: NDArray[np.int64]) -> dict[str, float]:
+    """Score always choosing the commonest class: its accuracy, and its balanced accuracy."""
+    true = confusion.sum(axis=1)
+    return {
+        "majority_baseline": float(true.max() / true.sum()),
+        "balanced_baseline": 1 / int(np.count_nonzero(true)),
+    }
+
+
 def overall_figures(confusion: NDArray[np.int64]) -> dict[str, float]:
-    """Classes that never occur are left out of the means."""
+    """Score all classes together. Those that never occur are left out of the means."""
     each, true = class_figures(confusion), confusion.sum(axis=1)
     return {
         "accuracy": float(confusion.trace() / true.sum()),

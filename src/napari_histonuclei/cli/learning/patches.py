@@ -85,7 +85,12 @@ def train(
 def measure(
     model: Any, data: Path, split: str | None, mpp: float | None
 ) -> tuple[dict[str, Any], str]:
-    from ...training.class_metrics import describe_classes, overall_figures, per_class
+    from ...training.class_metrics import (
+        baseline_figures,
+        describe_classes,
+        overall_figures,
+        per_class,
+    )
     from ...training.patches.sources import patches_to_test
     from ...training.patches.train import patch_confusion
 
@@ -94,11 +99,14 @@ def measure(
         confusion = patch_confusion(model, sets)
     if not confusion.any():
         raise HistonucleiError(f"{data} holds no labelled patches.")
-    figures, classes = overall_figures(confusion), per_class(confusion, model.card.classes)
+    figures = overall_figures(confusion) | baseline_figures(confusion)
+    classes = per_class(confusion, model.card.classes)
     lines = [
         f"{model.card.name} on {confusion.sum():,} patches",
-        f"Accuracy {figures['accuracy']:.1%}",
-        f"Balanced accuracy {figures['balanced_accuracy']:.1%}",
+        f"Accuracy {figures['accuracy']:.1%}, against {figures['majority_baseline']:.1%} for "
+        "always choosing the commonest class",
+        f"Balanced accuracy {figures['balanced_accuracy']:.1%}, against "
+        f"{figures['balanced_baseline']:.1%}",
         *describe_classes(classes),
     ]
     facts = {"patches": int(confusion.sum()), **figures, "classes": classes}

@@ -50,12 +50,12 @@ def window_shapes(channels: int) -> dict[str, tuple[int, ...]]:
     }
 
 
-def window_input(rgb: NDArray[np.uint8], stains: Stains, kind: InputKind) -> NDArray[np.float32]:
+def window_input(rgb: NDArray[np.uint8], stains: Stains, source: InputKind) -> NDArray[np.float32]:
     """What the network sees of (H, W, 3) RGB: (H, W, channels), about zero and within ±1."""
     values: NDArray[Any]
-    if kind == "rgb":
+    if source == "rgb":
         values = 2 * rgb / np.array(stains.white, np.float32) - 1.3
-    elif kind == "nuclear":
+    elif source == "nuclear":
         values = 1.25 * nuclear_channel(rgb, stains)[..., None] - 0.4
     else:
         blurred = cv2.GaussianBlur(nuclear_channel(rgb, stains), (2 * _LOG_RADIUS + 1,) * 2, _SIGMA)
@@ -73,7 +73,7 @@ class LogCnnDetector(StoredModel):
         super().__init__(card, weights)
         self.settings = self.read_settings(WindowSettings)
         self.require_shapes(window_shapes(self.settings.channels))
-        self._runner = cache(partial(stack_runner, DENSE_STAGES, weights))
+        self._runner = cache(partial(stack_runner, DENSE_STAGES, self.weights))
 
     def logits(self, inputs: NDArray[np.float32], device: str = "cpu") -> NDArray[np.float32]:
         """For every second window of (H, W, channels), the log odds of a nucleus at its centre."""

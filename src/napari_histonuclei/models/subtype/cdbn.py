@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import cv2
@@ -17,7 +17,7 @@ from ..cpu_threads import torch_threads
 from ..devices import on_device
 from ..model_file import Weights
 from .cdbn_layers import WIDTHS, average_to, fit_layer, fit_whitening, pooled, whiten
-from .method import Arrays, Lesson, MethodOptions, Scored
+from .method import Arrays, MethodOptions, Scored, TrainingSet, stage
 from .svm import fit_svm, svm_scores
 
 #: Each layer's part of the codebook of 300, and of a histogram. Higher layers say more of the
@@ -28,6 +28,8 @@ _SOFTNESS = 0.08
 _SIDE = 150
 #: Tiles that the network and the codebook learn from, and that the SVM does.
 _NETWORK_TILES, _SVM_TILES = 192, 2000
+_WHITENING_TILES = 64
+_TYPICAL_GREY = 0.65
 _DESCRIPTORS_CLUSTERED = 12_000
 _BATCH = 8
 
@@ -42,11 +44,11 @@ class Cdbn:
         """It needs nothing."""
 
     def prepare(self, tiles: NDArray[np.uint8]) -> NDArray[Any]:
-        """In grey, since colour tells laboratories apart better than it does tissues."""
+        """Make tiles grey, since colour tells laboratories apart better than it does tissues."""
         return np.array([cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY) for tile in tiles])
 
     def _images(self, tiles: NDArray[np.uint8]) -> Tensor:
-        images = torch.tensor(tiles, device=self._device)[:, None] / 255 - 0.65
+        images = torch.tensor(tiles, device=self._device)[:, None] / 255 - _TYPICAL_GREY
         return functional.interpolate(images, (_SIDE, _SIDE), mode="bilinear")
 
     def _descriptors(self, net: Mapping[str, Tensor], tiles: NDArray[np.uint8]) -> list[Tensor]:
@@ -60,7 +62,7 @@ class Cdbn:
         return [layer.sqrt().permute(0, 2, 3, 1) for layer in layers]
 
     def _bag(self, net: Mapping[str, Tensor], depth: int, descriptors: Tensor) -> Tensor:
-        """It sums to 1. A pyramid adds the four quarters' bags, at half the weight in all."""
+        """Count words, to a sum of 1. A pyramid adds the quarters' counts, at half the weight."""
         words, spread = net[f"codebook{depth}.words"], net[f"codebook{depth}.spread"]
         closeness = (descriptors @ words.T - words.square().sum(dim=1) / 2) / (_SOFTNESS * spread)
         closeness = (closeness - closeness.amax(dim=-1, keepdim=True)).clamp(min=-30)
@@ -80,49 +82,62 @@ class Cdbn:
             progress(start / len(tiles))
         return torch.cat(rows).numpy()
 
-    @torch.no_grad()
-    def fit(self, lesson: Lesson) -> tuple[Arrays, NDArray[np.float32]]:
-        from sklearn.cluster import KMeans
-
-        def stage(start: float, length: float, done: float) -> None:
-            lesson.progress(start + length * done)
-
-        rng, random = np.random.default_rng(lesson.seed), torch.Generator().manual_seed(lesson.seed)
-        count = len(lesson.labels)
-        sample = lesson.prepared[rng.choice(count, min(count, _NETWORK_TILES), p=lesson.odds)]
-        images = self._images(sample)
-        net = {"whitening": fit_whitening(images[:64])}
-        maps = whiten(images, net["whitening"])
-        for depth in range(len(WIDTHS)):
-            weight, bias = fit_layer(maps, depth, random, partial(stage, depth / 6, 1 / 6))
+    def _fit_network(
+        self, tiles: NDArray[np.uint8], seed: int, progress: Callable[[float], None]
+    ) -> dict[str, Tensor]:
+        """Fit the whitening, and then each RBM on the output of the one before."""
+        random = torch.Generator().manual_seed(seed)
+        images = self._images(tiles)
+        net = {"whitening": fit_whitening(images[:_WHITENING_TILES])}
+        maps, depths = whiten(images, net["whitening"]), len(WIDTHS)
+        for depth in range(depths):
+            layer_progress = stage(progress, depth / depths, (depth + 1) / depths)
+            weight, bias = fit_layer(maps, depth, random, layer_progress)
             maps = torch.cat([pooled(part, weight, bias) for part in maps.split(_BATCH)])
             spread, mean = torch.std_mean(maps, dim=(0, 2, 3), keepdim=True)
             parts = {"weight": weight, "bias": bias, "mean": mean, "spread": spread.mean() + 1e-4}
             net |= {f"rbm{depth}.{name}": part for name, part in parts.items()}
             maps = _standardise(net, depth, maps)
+        return net
 
-        batches = np.array_split(sample, -(-len(sample) // _BATCH))
-        found = zip(*(self._descriptors(net, part) for part in batches), strict=True)
-        for depth, descriptors in enumerate(found):
-            points = rng.permutation(torch.cat(descriptors).flatten(0, 2).cpu().numpy())
-            points = points[:_DESCRIPTORS_CLUSTERED]
+    def _fit_codebooks(
+        self,
+        net: Mapping[str, Tensor],
+        tiles: NDArray[np.uint8],
+        rng: np.random.Generator,
+        seed: int,
+    ) -> dict[str, Tensor]:
+        """Cluster each layer's descriptors into its words."""
+        from sklearn.cluster import KMeans
+
+        batches = np.array_split(tiles, math.ceil(len(tiles) / _BATCH))
+        by_layer = zip(*(self._descriptors(net, batch) for batch in batches), strict=True)
+        codebooks = {}
+        for depth, descriptors in enumerate(by_layer):
+            points = torch.cat(descriptors).flatten(0, 2).cpu().numpy()
+            points = rng.permutation(points)[:_DESCRIPTORS_CLUSTERED]
             points += rng.normal(0, 1e-5, points.shape)  # blank tiles repeat one point
-            clusters = KMeans(
-                _WORDS[depth], init="random", n_init=1, max_iter=10, random_state=lesson.seed
-            ).fit(points)
-            parts = {
-                "words": clusters.cluster_centers_,
-                "spread": clusters.inertia_ / len(points) + 1e-6,
-            }
-            for name, part in parts.items():
-                net[f"codebook{depth}.{name}"] = maps.new_tensor(part)
+            kmeans = KMeans(_WORDS[depth], init="random", n_init=1, max_iter=10, random_state=seed)
+            kmeans.fit(points)
+            spread = kmeans.inertia_ / len(points) + 1e-6
+            for name, part in {"words": kmeans.cluster_centers_, "spread": spread}.items():
+                codebooks[f"codebook{depth}.{name}"] = descriptors[0].new_tensor(part)
+        return codebooks
+
+    @torch.no_grad()
+    def fit(self, training: TrainingSet) -> tuple[Arrays, NDArray[np.float32]]:
+        rng = np.random.default_rng(training.seed)
+        count, weights = len(training.labels), training.sample_weights
+        sample = training.prepared[rng.choice(count, min(count, _NETWORK_TILES), p=weights)]
+        net = self._fit_network(sample, training.seed, stage(training.progress, 0, 0.5))
+        net |= self._fit_codebooks(net, sample, rng, training.seed)
 
         # Where there are too many, rare classes and patients are the last to be left out.
-        kept = rng.choice(count, min(count, _SVM_TILES), replace=False, p=lesson.odds)
-        histograms = self._histograms(net, lesson.prepared[kept], partial(stage, 0.55, 0.4))
-        svm = fit_svm(
-            histograms, lesson.labels[kept], lesson.odds[kept], lesson.classes, self.options.kernel
-        )
+        kept = rng.choice(count, min(count, _SVM_TILES), replace=False, p=weights)
+        encoding = stage(training.progress, 0.55, 0.95)
+        histograms = self._histograms(net, training.prepared[kept], encoding)
+        labels, kernel = training.labels[kept], self.options.kernel
+        svm = fit_svm(histograms, labels, weights[kept], training.classes, kernel)
         arrays = {name: np.array(tensor.cpu().numpy(), ndmin=1) for name, tensor in net.items()}
         return arrays | svm, np.sqrt(histograms)
 

@@ -22,6 +22,8 @@ _CROPS = (70, 35, 26)
 _SPARSITY = 0.03
 _RATES = (0.01, 0.002, 0.002)
 _DECAY = 0.01
+#: How quickly a filter's bias moves its activity towards the sparsity.
+_BIAS_RATE = 0.2
 
 
 def fit_whitening(images: Tensor) -> Tensor:
@@ -77,7 +79,7 @@ def sample_hidden(probabilities: Tensor, random: torch.Generator) -> Tensor:
 def fit_layer(
     inputs: Tensor, depth: int, random: torch.Generator, progress: Callable[[float], None]
 ) -> tuple[Tensor, Tensor]:
-    """One RBM with Gaussian visible units, by one-step contrastive divergence: weight and bias.
+    """Fit the weight and bias of an RBM with Gaussian visible units, by contrastive divergence.
 
     ``inputs`` have about zero mean and unit variance.
     """
@@ -95,16 +97,18 @@ def fit_layer(
                 for i, (y, x) in zip(which, corners, strict=True)
             ]
         ).contiguous(memory_format=torch.channels_last)
-        seen = hidden_probabilities(functional.conv2d(data, weight, bias))
-        dream = functional.conv_transpose2d(sample_hidden(seen, random), weight)
+        positive = hidden_probabilities(functional.conv2d(data, weight, bias))
+        sampled = functional.conv_transpose2d(sample_hidden(positive, random), weight)
         # Fewer units reach the rim, so it would be rebuilt too faintly. It keeps its data.
         rim = min(FILTER - 1, side // 4)
         rebuilt = data.clone()
-        rebuilt[..., rim:-rim, rim:-rim] = dream[..., rim:-rim, rim:-rim]
-        dreamt = hidden_probabilities(functional.conv2d(rebuilt, weight, bias))
-        gradient = conv2d_weight(torch.cat([rebuilt, data]), shape, torch.cat([dreamt, -seen]))
-        weight.grad = gradient / seen[:, 0].numel() + _DECAY * weight
+        rebuilt[..., rim:-rim, rim:-rim] = sampled[..., rim:-rim, rim:-rim]
+        negative = hidden_probabilities(functional.conv2d(rebuilt, weight, bias))
+        gradient = conv2d_weight(
+            torch.cat([rebuilt, data]), shape, torch.cat([negative, -positive])
+        )
+        weight.grad = gradient / positive[:, 0].numel() + _DECAY * weight
         adam.step(_RATES[depth] * pace(step, steps))
-        bias += 0.2 * (_SPARSITY / seen.mean(dim=(0, 2, 3)).clamp(min=1e-4)).log()
+        bias += _BIAS_RATE * (_SPARSITY / positive.mean(dim=(0, 2, 3)).clamp(min=1e-4)).log()
         progress((step + 1) / steps)
     return weight, bias

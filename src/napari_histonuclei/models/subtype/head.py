@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .method import Arrays, Lesson
+from .method import Arrays, TrainingSet
 
 
-def fit_head(inputs: NDArray[np.float32], lesson: Lesson, device: str, **plan: Any) -> Arrays:
-    """``plan`` holds the options of ``Plan``."""
+def fit_head(
+    inputs: NDArray[np.float32], training: TrainingSet, device: str, **plan: Any
+) -> Arrays:
+    """Fit on examples drawn by their sample weights. ``plan`` holds the options of ``Plan``."""
     from ..autoencoder import Plan, StackFit  # predicting does not need PyTorch's import
 
-    rng, edges = np.random.default_rng(lesson.seed), lesson.odds.cumsum()[:-1]
+    rng, edges = np.random.default_rng(training.seed), training.sample_weights.cumsum()[:-1]
 
     def draw(count: int) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         chosen = np.searchsorted(edges, rng.random(count))
-        return inputs[chosen], lesson.labels[chosen]
+        return inputs[chosen], training.labels[chosen]
 
-    fit = StackFit(Plan(**plan), lesson.classes, seed=lesson.seed, device=device)
-    return fit.run(lambda n: draw(n)[0], draw, lambda step, steps, _: lesson.progress(step / steps))
+    fit = StackFit(Plan(**plan), training.classes, seed=training.seed, device=device)
+    return fit.run(
+        lambda n: draw(n)[0], draw, lambda step, steps, _: training.progress(step / steps)
+    )

@@ -15,11 +15,11 @@ from ...stains.macenko import fit_macenko
 from ..dense import dense_logits
 from ..model_file import Weights
 from .dca import fit_dca
-from .familiarity import principal_axes
 from .hashes import HASH_SIDE, image_hashes
 from .head import fit_head
 from .isomap import DIMENSIONS, fit_isomap, place
-from .method import Arrays, Lesson, MethodOptions, Scored
+from .method import Arrays, MethodOptions, Scored, TrainingSet
+from .out_of_distribution import principal_axes
 
 _SIZES = (500, 300)
 _THUMBNAIL = 12
@@ -52,27 +52,27 @@ class ManifoldHash:
             rows.append(np.concatenate([pixels, image_hashes(small)]))
         return np.array(rows, np.float32)
 
-    def fit(self, lesson: Lesson) -> tuple[Arrays, NDArray[np.float32]]:
-        rng, pixels = np.random.default_rng(lesson.seed), lesson.prepared[:, :_PIXELS]
+    def fit(self, training: TrainingSet) -> tuple[Arrays, NDArray[np.float32]]:
+        rng, pixels = np.random.default_rng(training.seed), training.prepared[:, :_PIXELS]
         weights = {"pixels.axes": principal_axes(pixels - pixels.mean(axis=0), _COMPONENTS)[0]}
         points, placed = pixels @ weights["pixels.axes"], []
-        for number, label in enumerate(np.unique(lesson.labels)):
-            own = rng.permutation(np.flatnonzero(lesson.labels == label))[:_MOST_POINTS]
+        for number, label in enumerate(np.unique(training.labels)):
+            own = rng.permutation(np.flatnonzero(training.labels == label))[:_MOST_POINTS]
             weights |= fit_isomap(points[own], f"manifold{number}")
             # Every image goes through every manifold, and as a stranger to it: an image that
             # found itself or its own patient there would give its label away.
-            barred = lesson.patients[:, None] == lesson.patients[own]
+            barred = training.patients[:, None] == training.patients[own]
             placed.append(place(weights, f"manifold{number}", points, barred))
-        features = np.column_stack([*placed, lesson.prepared[:, _PIXELS:]])
+        features = np.column_stack([*placed, training.prepared[:, _PIXELS:]])
         mean, scale = features.mean(axis=0), features.std(axis=0) + 1e-4
         standard = (features - mean) / scale
         halves = np.split(standard, [len(placed) * (DIMENSIONS + 1)], axis=1)
-        fusion = block_diag(*fit_dca(halves[0], halves[1], lesson.labels))
+        fusion = block_diag(*fit_dca(halves[0], halves[1], training.labels))
         fusion /= 3 * (standard @ fusion).std(axis=0) + 1e-9  # into the range of a tanh
         weights |= {"fusion.mean": mean, "fusion.map": (fusion / scale[:, None]).astype(np.float32)}
         head = fit_head(
             (features - mean) @ weights["fusion.map"],
-            lesson,
+            training,
             self._device,
             sizes=_SIZES,
             activation="tanh",
@@ -86,13 +86,12 @@ class ManifoldHash:
             batch=128,
             rate=0.002,
         )
-        return weights | head, lesson.prepared[:, _PIXELS:]
+        return weights | head, training.prepared[:, _PIXELS:]
 
     def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored:
         points, hashes = prepared[:, :_PIXELS] @ weights["pixels.axes"], prepared[:, _PIXELS:]
         manifolds = sum(name.endswith(".points") for name in weights)
         placed = [place(weights, f"manifold{number}", points) for number in range(manifolds)]
-        fused = (np.column_stack([*placed, hashes]) - weights["fusion.mean"]) @ weights[
-            "fusion.map"
-        ]
+        features = np.column_stack([*placed, hashes])
+        fused = (features - weights["fusion.mean"]) @ weights["fusion.map"]
         return Scored(dense_logits(weights, fused, len(_SIZES), "tanh"), hashes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -29,34 +29,50 @@ class MethodOptions(BaseModel):
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """Prepared tiles to learn from, and for each its label, patient and chance of being drawn."""
+class TrainingSet:
+    """Prepared tiles to learn from, and for each its label, patient and sample weight."""
 
     prepared: NDArray[Any]
     labels: NDArray[np.int64]
     patients: NDArray[np.int64]
-    odds: NDArray[np.float64]
+    sample_weights: NDArray[np.float64]
     classes: int
     seed: int
     #: Called often with the share done, so that it can raise to cancel.
     progress: Callable[[float], None]
 
-    def select(self, wanted: NDArray[np.bool_]) -> Lesson:
-        """A part of it, which reports no progress."""
-        odds = self.odds[wanted] / self.odds[wanted].sum()
-        tiles = (self.prepared[wanted], self.labels[wanted], self.patients[wanted], odds)
-        return Lesson(*tiles, self.classes, self.seed, lambda _: None)
+    def select(self, wanted: NDArray[np.bool_]) -> TrainingSet:
+        """Take a part of it, which reports no progress."""
+        sample_weights = self.sample_weights[wanted]
+        return replace(
+            self,
+            prepared=self.prepared[wanted],
+            labels=self.labels[wanted],
+            patients=self.patients[wanted],
+            sample_weights=sample_weights / sample_weights.sum(),
+            progress=lambda _: None,
+        )
 
 
-def deal_patients(
+def stage(progress: Callable[[float], None], start: float, end: float) -> Callable[[float], None]:
+    """Report one stage's share done as the part of the whole from ``start`` to ``end``."""
+    return lambda done: progress(start + (end - start) * done)
+
+
+def assign_folds(
     labels: NDArray[np.int64], patients: NDArray[np.int64], folds: int, seed: int
 ) -> NDArray[np.intp]:
-    """Each example's fold. Patients are dealt out class by class, so every fold has its share."""
-    names, person = np.unique(patients, return_inverse=True)
+    """Give each example a fold. Patients are dealt out by class, so every fold has its share.
+
+    scikit-learn's stratified splitters refuse more folds than a class has members, as when one
+    patient is left out at a time, or balance images and so can leave a fold without a patient.
+    """
+    names, patient = np.unique(patients, return_inverse=True)
     counts = np.zeros((len(names), labels.max() + 1), int)
-    np.add.at(counts, (person, labels), 1)
-    order = np.lexsort([np.random.default_rng(seed).random(len(counts)), counts.argmax(axis=1)])
-    return (np.argsort(order) % folds)[person]
+    np.add.at(counts, (patient, labels), 1)
+    main_class, lot = counts.argmax(axis=1), np.random.default_rng(seed).random(len(names))
+    turn = np.argsort(np.lexsort([lot, main_class]))
+    return (turn % folds)[patient]
 
 
 class Scored(NamedTuple):
@@ -76,7 +92,7 @@ class Method(Protocol):
     def prepare(self, tiles: NDArray[np.uint8]) -> NDArray[Any]:
         """The part of the work on (N, side, side, 3) tiles that no training changes."""
 
-    def fit(self, lesson: Lesson) -> tuple[Arrays, NDArray[np.float32]]:
+    def fit(self, training: TrainingSet) -> tuple[Arrays, NDArray[np.float32]]:
         """The fitted arrays, and the features of some or all of the training tiles."""
 
     def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored: ...

@@ -16,7 +16,7 @@ from ..dense import dense_logits, softmax
 from ..devices import keep_out_triton, on_device
 from ..model_file import Weights
 from .head import fit_head
-from .method import Arrays, Lesson, MethodOptions, Scored, deal_patients
+from .method import Arrays, MethodOptions, Scored, TrainingSet, assign_folds, stage
 
 if TYPE_CHECKING:
     from .backbone import Backbone
@@ -63,35 +63,33 @@ class Transfer:
         assert self._backbone
         return on_device(self._device, self._backbone.features)(tiles)
 
-    def _fit(self, lesson: Lesson, decay: float, steps: int) -> Arrays:
-        scale = lesson.prepared.std(axis=0)
+    def _fit(self, training: TrainingSet, decay: float, steps: int) -> Arrays:
+        scale = training.prepared.std(axis=0)
         scale += 0.01 * np.median(scale) + 1e-9
         plan = {**_HEAD, "tuning_decay": decay, "tuning_steps": steps}
-        weights = fit_head(lesson.prepared / scale, lesson, self._device, **plan)
+        weights = fit_head(training.prepared / scale, training, self._device, **plan)
         weights["hidden1.weight"] /= scale
         return weights
 
-    def _choose_decay(self, lesson: Lesson) -> float:
-        """By the loss on each third of the lesson's own patients, after learning from the rest."""
-        fold = deal_patients(lesson.labels, lesson.patients, _TRIAL_FOLDS, lesson.seed)
+    def _choose_decay(self, training: TrainingSet) -> float:
+        """Choose by the loss on each third of the patients, after learning from the rest."""
+        fold = assign_folds(training.labels, training.patients, _TRIAL_FOLDS, training.seed)
         losses = np.zeros(len(_DECAYS))
         for one in np.unique(fold) if fold.any() else ():
-            lesson.progress(_TRIALS_SHARE * one / _TRIAL_FOLDS)
-            rest = lesson.select(fold != one)
+            training.progress(_TRIALS_SHARE * one / _TRIAL_FOLDS)
+            rest = training.select(fold != one)
             # No decay could teach a class that the rest lacks.
-            test = (fold == one) & np.isin(lesson.labels, rest.labels)
+            test = (fold == one) & np.isin(training.labels, rest.labels)
             for number, decay in enumerate(_DECAYS):
-                scores, _ = self.score(self._fit(rest, decay, _TRIAL_STEPS), lesson.prepared[test])
-                right = softmax(scores)[np.arange(len(scores)), lesson.labels[test]]
-                losses[number] -= lesson.odds[test] @ np.log(right + 1e-9)
+                weights = self._fit(rest, decay, _TRIAL_STEPS)
+                scores = self.score(weights, training.prepared[test]).scores
+                right = softmax(scores)[np.arange(len(scores)), training.labels[test]]
+                losses[number] -= training.sample_weights[test] @ np.log(right + 1e-9)
         return _DECAYS[losses.argmin()]
 
-    def fit(self, lesson: Lesson) -> tuple[Arrays, NDArray[np.float32]]:
-        last = replace(
-            lesson,
-            progress=lambda done: lesson.progress(_TRIALS_SHARE + (1 - _TRIALS_SHARE) * done),
-        )
-        return self._fit(last, self._choose_decay(lesson), _STEPS), lesson.prepared
+    def fit(self, training: TrainingSet) -> tuple[Arrays, NDArray[np.float32]]:
+        last = replace(training, progress=stage(training.progress, _TRIALS_SHARE, 1))
+        return self._fit(last, self._choose_decay(training), _STEPS), training.prepared
 
     def score(self, weights: Weights, prepared: NDArray[Any]) -> Scored:
         return Scored(dense_logits(weights, prepared, 1, "sigmoid"), prepared)

@@ -15,7 +15,7 @@ from ...models.devices import choose_device
 from ...models.patches.sdae import PATCH, PatchClassifier, PatchSettings, as_inputs
 from ...slides.slide import Slide
 from ...study.strokes import Strokes
-from ..class_metrics import confusion_matrix, overall_figures
+from ..class_metrics import baseline_figures, confusion_matrix, overall_figures
 from ..datasets import hold_out_patients
 from .sets import ANONYMOUS, Patches, describe_patches, stroke_patches
 
@@ -135,17 +135,22 @@ def train_patches(
     model = PatchClassifier(card, fit.run(sampler.unlabelled, sampler.labelled, progress))
     if not seen(validation) or parent:  # a parent may have seen these patients
         return model.with_card(description=f"{card.description} Not measured on unseen patients.")
-    confusion = patch_confusion(model, validation)
-    figures = overall_figures(confusion)
-    patients = {one.patient for one in validation}
+    return model.with_card(accuracy=(measure_held_out(model, validation),))
+
+
+def measure_held_out(model: PatchClassifier, sets: Sequence[Patches]) -> Accuracy:
+    """Measure a model, for its card, on the patches of patients that it was not trained on."""
+    confusion = patch_confusion(model, sets)
+    figures = overall_figures(confusion) | baseline_figures(confusion)
+    del figures["weighted_f"]
+    patients = {one.patient for one in sets}
     unit = "patients"
     if any(name.startswith(ANONYMOUS) for name in patients):
         unit = "images, whose patients were not given"
-    accuracy = Accuracy(
+    return Accuracy(
         method=f"On {confusion.sum():,} patches of {len(patients)} held-out {unit}",
-        figures={"accuracy": figures["accuracy"], "balanced": figures["balanced_accuracy"]},
+        figures={name.replace("_", " "): value for name, value in figures.items()},
     )
-    return model.with_card(accuracy=(accuracy,))
 
 
 def train_on_strokes(

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression, minimize_scalar
 
-from ...models.subtype.calibration import RIGHT_ENOUGH, Calibration, likeliest
+from ...models.subtype.calibration import MIN_PRECISION, Calibration, likeliest
 
 #: A name must have been given rightly to this many patients, or to all that have it if they are
 #: fewer, and never to only one.
-_WITNESSES = 3
+_FEWEST_PATIENTS = 3
 _FEWEST_CALLS = 4
-_RESAMPLES, _MOSTLY = 100, 0.75
-#: A tile is unfamiliar beyond where this share of unseen patients' tiles lay.
-_NEARLY_ALL = 0.99
+#: A threshold must hold in this share of so many resamplings of the patients.
+_RESAMPLES, _SHARE_OF_RESAMPLES = 100, 0.75
+#: A reassuring name's threshold aims above what its calls must then prove, to allow an interval.
+_REASSURING_TARGET = 0.99
+#: A tile is out of distribution beyond where this share of unseen patients' tiles lay.
+_IN_DISTRIBUTION = 0.99
+_LOG_INVERSE_TEMPERATURES = (-5, 3)
 
 
 @dataclass(frozen=True)
-class Scoresheet:
+class HeldOutScores:
     """Images, each scored by a model that was fitted without its patient."""
 
     labels: NDArray[np.int64]
@@ -33,10 +36,10 @@ class Scoresheet:
     scores: NDArray[np.float32]
     distances: NDArray[np.float32]
 
-    def select(self, wanted: NDArray[np.bool_]) -> Scoresheet:
+    def select(self, wanted: NDArray[np.bool_]) -> HeldOutScores:
         tiles = wanted[self.images]
         images = (wanted.cumsum() - 1)[self.images[tiles]]
-        return Scoresheet(
+        return HeldOutScores(
             self.labels[wanted],
             self.patients[wanted],
             images,
@@ -53,97 +56,123 @@ class Scoresheet:
         return totals / np.bincount(self.images)[:, None]
 
     def patient_weights(self) -> NDArray[np.float64]:
-        """Each patient counts once, however many images they gave."""
+        """Weigh the images so that each patient counts once, however many they gave."""
         return 1 / np.bincount(self.patients)[self.patients]
 
 
-def _sharpen(sheet: Scoresheet, calibration: Calibration, level: int) -> Calibration:
-    """Temperature scaling. The targets are softened as in Platt's, so it never claims certainty."""
-    weights, doubt = sheet.patient_weights(), 1 / (len(sheet.labels) + 2)
-    members = calibration.membership() if level else np.eye(sheet.scores.shape[1])
-    targets = (1 - doubt) * members[sheet.labels] + doubt / members.shape[1]
+def resample_patients(patients: int, resamples: int) -> NDArray[np.int64]:
+    """Draw a bootstrap: (resamples, patients), with how often each patient is in each."""
+    even = np.full(patients, 1 / patients)
+    return np.random.default_rng(0).multinomial(patients, even, resamples)
 
-    def trial(log_factor: float) -> Calibration:
-        factors = list(calibration.sharpness)
-        factors[level] = float(np.exp(log_factor))
-        return calibration.model_copy(update={"sharpness": tuple(factors)})
 
-    def loss(log_factor: float) -> float:
-        probabilities = sheet.mean_probabilities(trial(log_factor)) @ members
+def _scale_temperature(
+    held_out: HeldOutScores, calibration: Calibration, field: str, members: NDArray[Any]
+) -> Calibration:
+    """Fit one of the temperatures, for the (classes, names) ``members`` that it tells apart.
+
+    The targets are softened as in Platt scaling, so that a model never claims certainty.
+    """
+    weights = held_out.patient_weights()
+    doubt = 1 / (len(held_out.labels) + 2)
+    targets = (1 - doubt) * members[held_out.labels] + doubt / members.shape[1]
+
+    def trial(log_inverse: float) -> Calibration:
+        return calibration.model_copy(update={field: float(np.exp(-log_inverse))})
+
+    def loss(log_inverse: float) -> float:
+        probabilities = held_out.mean_probabilities(trial(log_inverse)) @ members
         return -float(weights @ (targets * np.log(probabilities + 1e-9)).sum(axis=1))
 
-    return trial(float(minimize_scalar(loss, bounds=(-5, 3), options={"xatol": 0.01}).x))
+    best = minimize_scalar(loss, bounds=_LOG_INVERSE_TEMPERATURES, options={"xatol": 0.01})
+    return trial(float(best.x))
 
 
-def _floor(
-    confidence: NDArray[Any], right: NDArray[Any], by_patient: NDArray[Any], times: NDArray[Any]
-) -> float:
-    """For calls in rising order, each counted so many ``times``, both by image and by patient."""
-    if not (drawn := times > 0).any():
-        return 0.0  # these patients say nothing against it
-    weights = (times[drawn], (times * by_patient)[drawn])
-    rates = np.min([isotonic_regression(right[drawn], weights=w).x for w in weights], axis=0)
-    doubtful = int((rates < RIGHT_ENOUGH - 1e-9).sum())
-    return float(np.append(confidence[drawn], np.inf)[doubtful])
+class _Calls(NamedTuple):
+    """The images for which one name was the likeliest, in rising order of confidence."""
+
+    confidence: NDArray[np.float64]
+    right: NDArray[np.bool_]
+    patients: NDArray[np.intp]
+    patient_weights: NDArray[np.float64]
+
+    def threshold(self, precision: float, patient_counts: NDArray[np.int64]) -> float:
+        """Find where the calls reach a precision, both by image and by patient."""
+        counts = patient_counts[self.patients]
+        drawn = counts > 0
+        if not drawn.any():
+            return 0.0  # these patients say nothing against it
+        right = self.right[drawn].astype(float)
+        by_image = isotonic_regression(right, weights=counts[drawn]).x
+        by_patient = isotonic_regression(right, weights=(counts * self.patient_weights)[drawn]).x
+        doubtful = int((np.minimum(by_image, by_patient) < precision - 1e-9).sum())
+        return float(np.append(self.confidence[drawn], np.inf)[doubtful])
 
 
-def _floors(
-    sheet: Scoresheet,
+def _thresholds(
+    held_out: HeldOutScores,
     names: Sequence[str],
+    reassuring: Collection[str],
     true: NDArray[np.intp],
     called: NDArray[np.intp],
-    confidence: NDArray[np.float64],
+    probabilities: NDArray[np.float64],
 ) -> dict[str, float]:
-    """For each name, the least confidence from which its calls were right often enough.
+    """Find, for each name, the least confidence from which its calls were right often enough.
 
     That must hold for the least sure of those calls too, not just on average, and in most
     resamplings of the patients, since a few patients are easily right by luck.
     """
-    floors, (_, person) = {}, np.unique(sheet.patients, return_inverse=True)
-    even = np.full(person.max() + 1, 1 / (person.max() + 1))
-    draws = np.random.default_rng(0).multinomial(len(even), even, _RESAMPLES)
+    confidence = probabilities[np.arange(len(called)), called]
+    everyone, patients = np.unique(held_out.patients, return_inverse=True)
+    resamples = resample_patients(len(everyone), _RESAMPLES)
+    weights = held_out.patient_weights()
+    thresholds = {}
     for label, name in enumerate(names):
-        calls = np.flatnonzero((called == label) & (confidence >= RIGHT_ENOUGH))
-        calls = calls[np.argsort(confidence[calls])]
-        right = (true[calls] == label).astype(float)
-        floor_of = partial(_floor, confidence[calls], right, sheet.patient_weights()[calls])
-        resampled = [floor_of(times[person[calls]]) for times in draws]
-        floor = max(floor_of(np.ones(len(calls))), np.quantile(resampled, _MOSTLY, method="lower"))
-        trusted = calls[confidence[calls] >= floor]
-        witnesses = len(np.unique(person[trusted[true[trusted] == label]]))
-        needed = np.clip(len(np.unique(person[true == label])), 2, _WITNESSES)
-        if len(trusted) >= _FEWEST_CALLS and witnesses >= needed:
-            floors[name] = float(floor) - 1e-6
-    return floors
+        own = np.flatnonzero((called == label) & (confidence >= MIN_PRECISION))
+        own = own[np.argsort(confidence[own])]
+        calls = _Calls(confidence[own], true[own] == label, patients[own], weights[own])
+        precision = _REASSURING_TARGET if name in reassuring else MIN_PRECISION
+        resampled = [calls.threshold(precision, counts) for counts in resamples]
+        threshold = max(
+            calls.threshold(precision, np.ones(len(everyone), np.int64)),
+            float(np.quantile(resampled, _SHARE_OF_RESAMPLES, method="lower")),
+        )
+        trusted = calls.confidence >= threshold
+        rightly_called = len(np.unique(calls.patients[trusted & calls.right]))
+        needed = np.clip(len(np.unique(patients[true == label])), 2, _FEWEST_PATIENTS)
+        if trusted.sum() >= _FEWEST_CALLS and rightly_called >= needed:
+            thresholds[name] = threshold - 1e-6
+    return thresholds
 
 
 def calibrate(
-    sheet: Scoresheet,
+    held_out: HeldOutScores,
     classes: Sequence[str],
     groups: tuple[str, ...],
     *,
     votes: bool,
-    commonness: Sequence[int],
+    class_counts: Sequence[int],
+    reassuring: Collection[str] = (),
 ) -> Calibration:
-    calibration = Calibration(groups=groups)
-    for level in (1, 0) if groups else (0,):
-        calibration = _sharpen(sheet, calibration, level)
-    tiles = sheet.by_image(calibration.probabilities(sheet.scores))
-    called, means = map(
-        np.array,
-        zip(*(likeliest(t, votes=votes, commonness=commonness) for t in tiles), strict=True),
-    )
-    confidence = means[np.arange(len(called)), called]
-    limits = np.quantile(sheet.distances, _NEARLY_ALL, axis=0, method="higher") + 1e-3
-    found = {
-        "class_floors": _floors(sheet, classes, sheet.labels, called, confidence),
-        "limits": tuple(limits.tolist()),
-    }
+    """Fit the temperatures, the thresholds for answering, and the limits of the distribution."""
+    calibration = Calibration(groups=groups, reassuring=tuple(sorted(reassuring)))
+    reassuring, members = calibration.reassuring_names(classes), calibration.membership()
     if groups:
-        members = calibration.membership()
-        coarse, true = means @ members, members.argmax(axis=1)[sheet.labels]
-        names = calibration.group_names
-        found["group_floors"] = _floors(
-            sheet, names, true, coarse.argmax(axis=1), coarse.max(axis=1)
+        calibration = _scale_temperature(held_out, calibration, "group_temperature", members)
+    each_alone = np.eye(len(classes))
+    calibration = _scale_temperature(held_out, calibration, "class_temperature", each_alone)
+
+    images = held_out.by_image(calibration.probabilities(held_out.scores))
+    choices = [likeliest(tiles, votes=votes, class_counts=class_counts) for tiles in images]
+    called, means = map(np.array, zip(*choices, strict=True))
+    limits = np.quantile(held_out.distances, _IN_DISTRIBUTION, axis=0, method="higher") + 1e-3
+    calibration.distance_limits = tuple(limits.tolist())
+    calibration.class_thresholds = _thresholds(
+        held_out, classes, reassuring, held_out.labels, called, means
+    )
+    if groups:
+        true_groups, shares = members.argmax(axis=1)[held_out.labels], means @ members
+        calibration.group_thresholds = _thresholds(
+            held_out, calibration.group_names, reassuring, true_groups, shares.argmax(1), shares
         )
-    return calibration.model_copy(update=found)
+    return calibration

@@ -6,16 +6,46 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...analyses.subtype.tiles import tile_scale
 from ...core.classes import NO_CLASS, find_class
 from ...core.errors import HistonucleiError
 from ...models.subtype.model import SubtypeModel, assess
-from .calibrate import Scoresheet
+from .calibrate import HeldOutScores
 from .cases import Case, check_cases
-from .report import Report, judge
+from .outcomes import judge
+from .report import Report
+from .seen import image_digests, patient_digests
 from .tiles import prepare_tiles
-from .train import StageProgress, number_patients, patient_marks, seen_marks
+from .train import StageProgress, number_patients
+
+#: Up to this share of strangers' names may match a training patient's digest by chance.
+_CHANCE_NAMESAKES = 0.1
+
+
+def _of_training_patients(model: SubtypeModel, cases: Sequence[Case]) -> NDArray[np.bool_]:
+    seen = {tuple(digest) for digest in model.weights["seen"].tolist()}
+    was_seen = [tuple(digest) in seen for digest in image_digests(cases).tolist()]
+    patients = number_patients(cases)
+    return np.isin(patients, patients[was_seen])
+
+
+def _describe_test(model: SubtypeModel, cases: Sequence[Case]) -> str:
+    text = f"On {len(cases):,} images that it was not trained on"
+    patients = {case.patient for case in cases}
+    if "" in patients:
+        return text
+    text += f", from {len(patients)} patients"
+    trained = model.weights.get("patients")
+    if trained is not None:
+        namesakes = np.isin(patient_digests(patients, len(trained)), trained).sum()
+        if namesakes > _CHANCE_NAMESAKES * len(patients):
+            text += (
+                f". About {namesakes} of them have the names of its training patients: if they "
+                "are the same people, these figures flatter it"
+            )
+    return text
 
 
 def evaluate_subtype(
@@ -25,14 +55,15 @@ def evaluate_subtype(
     device: str = "cpu",
     progress: StageProgress = lambda *_: None,
 ) -> tuple[Report | None, list[str]]:
-    """A report and notes. Patients with an image that the model trained on are left out, and if
-    that is all of them there is no report."""
+    """Measure a model, and return a report and notes.
+
+    Patients with an image that the model trained on are left out. If that is all of them, there is
+    no report.
+    """
     cases, notes = check_cases(cases, partial(progress, "Checking the images"))
     if not cases:
         raise HistonucleiError(" ".join(["None of the images can be used.", *notes[:3]]))
-    seen = {*map(tuple, model.weights["seen"].tolist())}
-    patients = number_patients(cases)
-    known = np.isin(patients, patients[[tuple(m) in seen for m in seen_marks(cases).tolist()]])
+    known = _of_training_patients(model, cases)
     if known.any():
         notes.append(f"Left out {known.sum():,} images of patients that the model was trained on.")
     cases = [case for case, left_out in zip(cases, known, strict=True) if not left_out]
@@ -51,26 +82,16 @@ def evaluate_subtype(
     method = model.method(device, partial(progress, "Downloading the backbone"))
     scale_of = partial(tile_scale, geometry=settings, usual_mpp=card.mpp)
     reading = partial(progress, "Reading the images")
-    owners, prepared, looks = prepare_tiles(cases, method, settings, reading, scale_of)
+    owners, prepared, appearances = prepare_tiles(cases, method, settings, reading, scale_of)
     usable, images = np.unique(owners, return_inverse=True)
     cases = [cases[index] for index in usable]
     labels = np.array([find_class(targets, case.label) for case in cases])
-    scored = assess(method, model.weights, prepared, looks)
-    sheet = Scoresheet(labels, number_patients(cases), images, *scored)
+    scored = assess(method, model.weights, prepared, appearances)
+    held_out = HeldOutScores(labels, number_patients(cases), images, *scored)
     outcomes = judge(
-        sheet, calibration, card.classes, votes=model.votes, commonness=settings.commonness
+        held_out, calibration, card.classes, votes=model.votes, class_counts=settings.class_counts
     )
-    how = f"On {len(cases):,} images that it was not trained on"
-    if all(case.patient for case in cases):
-        people, trained = {case.patient for case in cases}, model.weights.get("patients", [-1])
-        how += f", from {len(people)} patients"
-        if (alike := np.isin(patient_marks(people, len(trained)), trained).sum()) > len(
-            people
-        ) / 10:
-            how += (
-                f". About {alike} of them have the names of its training patients: if they are the "
-                "same people, these figures flatter it"
-            )
+    how = _describe_test(model, cases)
     if not coarse_only:
         return Report(outcomes, card.classes, calibration.groups, how), notes
     groups, coarser = calibration.group_names, dict(zip(card.classes, targets, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import HistonucleiError
-from ...models.subtype.method import deal_patients
+from ...models.subtype.method import assign_folds
 from .cases import Case
 
 
@@ -21,7 +21,7 @@ class Split(NamedTuple):
 def patient_folds(
     labels: NDArray[np.int64], patients: NDArray[np.int64], folds: int, seed: int
 ) -> list[Split]:
-    fold = deal_patients(labels, patients, max(1, folds), seed)
+    fold = assign_folds(labels, patients, max(1, folds), seed)
     if not fold.any():
         raise HistonucleiError(
             "A model is measured on patients that it has not seen, which takes at least two "

@@ -19,9 +19,9 @@ from ...core.errors import HistonucleiError
 from ...core.geometry import resolve_region
 from ...inference.engine import run_tiles
 from ...models.subtype.calibration import VOTERS
-from ...models.subtype.familiarity import appearance
 from ...models.subtype.method import Method
 from ...models.subtype.model import LARGEST_TILE, SMALLEST_TILE, Geometry, reduce_tiles
+from ...models.subtype.out_of_distribution import appearance
 from ...slides.tissue import find_tissue
 from .cases import Case
 
@@ -32,11 +32,11 @@ class Tiles(NamedTuple):
     #: For each tile the index of its case, in rising order.
     owners: NDArray[np.intp]
     prepared: NDArray[Any]
-    looks: NDArray[np.float32]
+    appearances: NDArray[np.float32]
 
     def of(self, cases: NDArray[np.bool_]) -> Tiles:
         wanted = cases[self.owners]
-        return Tiles(self.owners[wanted], self.prepared[wanted], self.looks[wanted])
+        return Tiles(self.owners[wanted], self.prepared[wanted], self.appearances[wanted])
 
 
 def choose_geometry(cases: Sequence[Case]) -> Geometry:

@@ -1,4 +1,4 @@
-"""How far a tile is from the tiles that a model was trained on."""
+"""Notice out-of-distribution tiles: those far from the tiles that a model was trained on."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ _AXES = 48
 def principal_axes(
     centred: NDArray[np.float32], count: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Up to ``count`` (D, count) axes of (N, D) rows, and the variance along each."""
+    """Find up to ``count`` (D, count) axes of (N, D) rows, and the variance along each."""
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
     count = max(1, min(count, len(centred) - 1))
     return np.ascontiguousarray(axes[:, ::-1][:, :count]), variances[::-1][:count].clip(min=0)
 
 
 def appearance(tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """For each (side, side, 3) tile, its colours, their spread, and how grainy it is."""
+    """Describe each (side, side, 3) tile by its colours, their spread, and how grainy it is."""
     rows = []
     for tile in tiles:
         lab = cv2.cvtColor(tile, cv2.COLOR_RGB2Lab)
@@ -32,8 +32,8 @@ def appearance(tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
     return np.array(rows, np.float32)
 
 
-def fit_spread(features: NDArray[np.float32], name: str) -> Arrays:
-    """A Gaussian with a few axes of its own, and one variance for all the rest."""
+def fit_distribution(features: NDArray[np.float32], name: str) -> Arrays:
+    """Fit a Gaussian with a few axes of its own, and one variance for all the rest."""
     mean, scale = features.mean(axis=0), features.std(axis=0)
     scale += 0.1 * scale.mean() + 1e-6
     centred = (features - mean) / scale
@@ -45,7 +45,7 @@ def fit_spread(features: NDArray[np.float32], name: str) -> Arrays:
 
 
 def distance(weights: Weights, features: NDArray[np.float32], name: str) -> NDArray[np.float32]:
-    """Mahalanobis distances, scaled so that a training tile's is about 1."""
+    """Compute Mahalanobis distances, scaled so that a training tile's is about 1."""
     centred = (features - weights[f"{name}.mean"]) / weights[f"{name}.scale"]
     along = (centred @ weights[f"{name}.axes"]) ** 2
     variances = weights[f"{name}.variances"]
