@@ -42,19 +42,25 @@ def measure(cases, method, **options):
         return measure(cases, "cdbn", **options)
 
 
+def cell(value, baseline=None):
+    if value is None:
+        return ""
+    return f"{value:.1%}" if baseline is None else f"{value:.1%} ({baseline:.1%})"
+
+
 def show(labels, reports):
-    """Over several reports, figures are means and the calls are pooled."""
-    fine = np.mean([report.fine.figures["accuracy"] for report in reports])
-    coarse = [r.coarse.figures["patient_rate"] for r in reports if r.coarse]
-    calls = replace(reports[0], outcomes=[one for r in reports for one in r.outcomes]).calls
-    shares = [
-        fine,
-        np.mean(coarse) if coarse else None,
-        calls["withheld"],
-        calls["accuracy_of_rest"],
+    """Print a row. Over several reports, figures are means and the calls are pooled."""
+    first = reports[0]
+    accuracy = np.mean([report.fine.figures["accuracy"] for report in reports])
+    rates = [report.coarse.figures["patient_rate"] for report in reports if report.coarse]
+    calls = replace(first, outcomes=[one for report in reports for one in report.outcomes]).calls
+    cells = [
+        cell(accuracy, first.fine.baselines["majority_baseline"]),
+        cell(np.mean(rates), first.coarse.baselines["patient_baseline"]) if rates else "",
+        cell(calls["withheld"]),
+        cell(calls["accuracy_of_rest"], calls["baseline_of_rest"]),
     ]
-    cells = ["" if share is None else f"{share:.1%}" for share in shares]
-    each = [f"{rate:.1%}" for rate in coarse] if len(reports) > 1 else []
+    each = map(cell, rates) if len(reports) > 1 else []
     print("|", " | ".join([*labels, *cells]), "|", *each, flush=True)
 
 

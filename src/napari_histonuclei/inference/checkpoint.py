@@ -15,7 +15,7 @@ from ..core.errors import HistonucleiError
 
 
 class Checkpoint:
-    """Tiles that another job or another version saved are discarded, as are damaged ones."""
+    """One job's finished tiles. Damaged ones, and another job's or version's, are discarded."""
 
     def __init__(self, path: Path, job: str) -> None:
         self._path, self._job = path, f"{__version__} {job}"

@@ -31,6 +31,7 @@ _BATCHES_IN_FLIGHT = 3
 
 
 def default_workers() -> int:
+    """Choose a number of threads: one for each core, within a limit on memory."""
     return int(min(CPU_COUNT, _MAX_DEFAULT_WORKERS))
 
 
@@ -83,7 +84,7 @@ def _threads(task: Any, workers: int | None) -> Iterator[_Backend]:
 
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
-    """A client for an address, so that many runs share one. A client, or None, stays as it is."""
+    """Connect to an address, so that many runs share a client. A client or None is passed on."""
     if not isinstance(scheduler, str):
         yield scheduler
         return

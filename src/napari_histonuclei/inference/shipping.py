@@ -18,7 +18,7 @@ _SENT: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
 def ship(client: Any, task: Any) -> Any:
-    """A future of the task.
+    """Send a task to the workers, and return its future.
 
     It is submitted rather than scattered, so that the scheduler can replace a lost worker's copy,
     and wrapped in bytes, so that the scheduler never opens the slide.
@@ -44,7 +44,7 @@ def ship(client: Any, task: Any) -> Any:
 
 
 class _Parcel:
-    """Unpacked where it is first used, and then kept."""
+    """A pickled object that is unpacked where it is first used, and then kept."""
 
     def __init__(self, packed: bytes, models: dict[str, _Parcel]) -> None:
         self._packed, self._models = packed, models

@@ -29,12 +29,15 @@ DrawLabelled = Callable[[int], tuple[NDArray[np.float32], NDArray[np.int64]]]
 #: L-BFGS needs the same loss at every step, so it sees one large batch, for fewer steps.
 _LBFGS_BATCH = 8192
 _ADAM_STEPS_PER_LBFGS = 10
+_LBFGS_STEPS_PER_CALL = 5
 _SOFTMAX_SHARE = 0.05
+#: Examples from which the mean of a layer's inputs is estimated.
+_TYPICAL = 1024
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The defaults of the first group are the paper's."""
+    """A network and how to fit it. The defaults of the first group are the paper's."""
 
     sizes: tuple[int, ...] = (400, 200)
     activation: Activation = "sigmoid"
@@ -54,7 +57,7 @@ class Plan:
 
 
 class _Layer:
-    """Works on inputs less ``centre``: all-positive inputs would slow every optimiser."""
+    """A dense layer on centred inputs: all-positive ones would slow every optimiser."""
 
     def __init__(self, weight: Tensor, bias: Tensor, centre: Tensor) -> None:
         self.weight, self.centre = weight.requires_grad_(), centre
@@ -65,6 +68,8 @@ class _Layer:
 
 
 class StackFit:
+    """Fits one network to a ``Plan``."""
+
     def __init__(self, plan: Plan, classes: int, *, seed: int = 0, device: str = "cpu") -> None:
         self._plan, self._classes, self._device = plan, classes, device
         self._random = torch.Generator().manual_seed(seed)
@@ -106,7 +111,10 @@ class StackFit:
         fixed_loss = new_loss(_LBFGS_BATCH)
         keep_out_triton()
         lbfgs = torch.optim.LBFGS(
-            parameters, max_iter=5, history_size=20, line_search_fn="strong_wolfe"
+            parameters,
+            max_iter=_LBFGS_STEPS_PER_CALL,
+            history_size=20,
+            line_search_fn="strong_wolfe",
         )
 
         def evaluate() -> Tensor:
@@ -115,7 +123,7 @@ class StackFit:
             return loss.detach()
 
         for step in range(steps):
-            if step % 5 == 0:
+            if step % _LBFGS_STEPS_PER_CALL == 0:
                 latest = float(lbfgs.step(evaluate))
             yield latest
         lbfgs.zero_grad()
@@ -127,7 +135,7 @@ class StackFit:
         def inputs(count: int) -> Tensor:
             return self._encode(self._tensor(draw(count)), self._layers)
 
-        typical = inputs(1024)
+        typical = inputs(_TYPICAL)
         encoder = self._new_layer(typical, width)
         decoder = self._new_layer(self._encode(typical, [encoder]).detach(), typical.shape[1])
         decoder.centre = torch.zeros_like(decoder.centre)
@@ -143,15 +151,12 @@ class StackFit:
                 hidden = self._encode(noisy, [encoder])
                 rebuilt = decoder(hidden) if is_tanh else decoder(hidden).sigmoid()
                 error = functional.mse_loss(rebuilt, clean, reduction="sum") / (2 * len(clean))
-                usage = hidden.mean(dim=0)
-                usage = ((usage + 1) / 2 if is_tanh else usage).clamp(1e-6, 1 - 1e-6)
-                wanted = plan.sparsity
-                divergence = (
-                    wanted * (wanted / usage).log()
-                    + (1 - wanted) * ((1 - wanted) / (1 - usage)).log()
+                activity = hidden.mean(dim=0)
+                divergence = _kl_divergence(
+                    plan.sparsity, (activity + 1) / 2 if is_tanh else activity
                 )
                 penalty = _decay([encoder, decoder], plan.weight_decay)
-                return error + penalty + plan.sparsity_weight * divergence.sum()
+                return error + penalty + plan.sparsity_weight * divergence
 
             return loss
 
@@ -204,7 +209,7 @@ class StackFit:
         def losses() -> Iterator[float]:
             for width in widths:
                 yield from self._pretrain(unlabelled, width)
-            typical = self._encode(self._tensor(unlabelled(1024)), self._layers).detach()
+            typical = self._encode(self._tensor(unlabelled(_TYPICAL)), self._layers).detach()
             self._layers.append(self._new_layer(typical, self._classes))
             yield from self._tune(labelled, self._layers[-1:], softmax_steps)
             yield from self._tune(labelled, self._layers, plan.tuning_steps)
@@ -218,6 +223,14 @@ class StackFit:
             weights[f"{name}.weight"] = layer.weight
             weights[f"{name}.bias"] = layer.bias - layer.weight @ layer.centre
         return {name: tensor.detach().cpu().numpy() for name, tensor in weights.items()}
+
+
+def _kl_divergence(wanted: float, activity: Tensor) -> Tensor:
+    """Sum, over the units, how far each one's mean activity is from the wanted one."""
+    activity = activity.clamp(1e-6, 1 - 1e-6)
+    on = wanted * (wanted / activity).log()
+    off = (1 - wanted) * ((1 - wanted) / (1 - activity)).log()
+    return (on + off).sum()
 
 
 def _decay(layers: Sequence[_Layer], strength: float) -> Tensor:

@@ -1,5 +1,7 @@
-"""Adam and Muon. torch.optim takes seconds to load, and its Muon needs bfloat16, which most CPUs
-lack."""
+"""The Adam and Muon optimisers, and their learning-rate schedule.
+
+torch.optim takes seconds to load, and its Muon needs bfloat16, which most CPUs lack.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +9,19 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
+_LONGEST_WARM_UP, _WARM_UP_PARTS = 100, 10
+_DECAY_SHARE = 0.7
+_ADAM_BETAS = (0.9, 0.99)
+_MUON_MOMENTUM = 0.95
+#: The coefficients of Muon's quintic Newton-Schulz iteration, and its length.
+_NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 5
+
 
 def pace(step: int, steps: int) -> float:
-    """A share of the learning rate: a short warm-up, a plateau, then a straight fall to zero."""
-    return min((step + 1) / min(100, steps / 10), 1, (steps - step) / (0.7 * steps))
+    """Give a step's share of the learning rate: a warm-up, a plateau, then a fall to zero."""
+    warm_up = (step + 1) / min(_LONGEST_WARM_UP, steps / _WARM_UP_PARTS)
+    decay = (steps - step) / (_DECAY_SHARE * steps)
+    return min(warm_up, 1, decay)
 
 
 class Adam:
@@ -22,13 +33,15 @@ class Adam:
     def directions(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Take in the gradients, and give each parameter with its direction of ascent."""
         self._steps += 1
-        scale = (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        beta1, beta2 = _ADAM_BETAS
+        bias_correction = (1 - beta2**self._steps) ** 0.5 / (1 - beta1**self._steps)
         for parameter, mean, square in self._state:
             assert parameter.grad is not None
-            mean.lerp_(parameter.grad, 0.1)
-            square.mul_(0.99).addcmul_(parameter.grad, parameter.grad, value=0.01)
+            mean.lerp_(parameter.grad, 1 - beta1)
+            square.mul_(beta2).addcmul_(parameter.grad, parameter.grad, value=1 - beta2)
             parameter.grad = None
-            yield parameter, square.sqrt().add_(1e-8).reciprocal_().mul_(mean).mul_(scale)
+            gain = square.sqrt().add_(1e-8).reciprocal_()
+            yield parameter, gain.mul_(mean).mul_(bias_correction)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -47,11 +60,12 @@ class Muon:
     def step(self, rate: float) -> None:
         for weight, momentum in self._state:
             assert weight.grad is not None
-            momentum.lerp_(weight.grad, 0.05)
-            matrix = weight.grad.lerp(momentum, 0.95).flatten(1)
+            momentum.lerp_(weight.grad, 1 - _MUON_MOMENTUM)
+            matrix = weight.grad.lerp(momentum, _MUON_MOMENTUM).flatten(1)
             weight.grad = None
             matrix /= matrix.norm() + 1e-7
-            for _ in range(5):  # Newton-Schulz
+            a, b, c = _NEWTON_SCHULZ
+            for _ in range(_NEWTON_SCHULZ_STEPS):
                 gram = matrix @ matrix.T
-                matrix = 3.4445 * matrix + (-4.775 * gram + 2.0315 * gram @ gram) @ matrix
+                matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
             weight.mul_(1 - rate * self._decay).sub_(matrix.view(weight.shape), alpha=rate)

@@ -17,6 +17,8 @@ Settings = TypeVar("Settings", bound=BaseModel)
 
 
 class StoredModel:
+    """The base of every kind of model that has weights."""
+
     def __init__(self, card: ModelCard, weights: Weights) -> None:
         self.card = card
         self.weights = in_c_order(weights)  # as its file gives them back
@@ -24,6 +26,7 @@ class StoredModel:
         self.fingerprint = checksum(self.weights, f"{card.mpp}{card.classes}{card.settings or ''}")
 
     def read_settings(self, form: type[Settings]) -> Settings:
+        """Validate the settings on the card."""
         try:
             return form.model_validate(self.card.settings)
         except ValidationError as error:
@@ -38,9 +41,11 @@ class StoredModel:
             raise HistonucleiError(f"The weights of {self.card.name} do not fit its network.")
 
     def with_card(self, **changes: Any) -> Self:
+        """Copy the model, with some fields of its card changed."""
         return type(self)(self.card.model_copy(update=changes), self.weights)
 
     def save(self, path: str | Path) -> None:
+        """Write the model file, whole or not at all."""
         write_model(Path(path), self.card, self.weights)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,6 +13,13 @@ from .card import Accuracy, ModelCard
 from .kinds import Task
 from .subtype.reassuring import reassuring_names
 
+_REWORDINGS = {
+    "; likeliest": ", taking the likeliest",
+    ": patients were not given, so new patients may fare much worse": (
+        " (patients were not given, so it may be right far less often for new patients)"
+    ),
+}
+
 
 def untranspose(weights: Mapping[str, NDArray[np.float32]]) -> dict[str, NDArray[np.float32]]:
     """Undo the one fault of version 1's writer, which the checksum can then confirm.
@@ -80,7 +87,7 @@ def _with_baselines(entry: Accuracy, counts: list[int]) -> Accuracy:
         "majority baseline": max(counts) / sum(counts),
         "balanced baseline": 1 / len(counts),
     }
-    method = entry.method.replace("; likeliest", ", taking the likeliest").replace(
-        "new patients may fare much worse", "it may be right far less often for new patients"
-    )
+    method = entry.method
+    for old, new in _REWORDINGS.items():
+        method = method.replace(old, new)
     return Accuracy(method=method, figures=entry.figures | baselines)

@@ -40,6 +40,15 @@ class LogDetector:
     """Finds dark blobs with diameters around ``smallest_um`` to ``largest_um``.
 
     The scales are averaged. Taking their maximum lets the finest fire on chromatin.
+
+    Parameters
+    ----------
+    smallest_um, largest_um
+        Diameters of nuclei, from 2 to 40 µm.
+
+    Examples
+    --------
+    >>> nuclei = detect_nuclei("case.svs", model=LogDetector(6, 12))  # doctest: +SKIP
     """
 
     uses_stain_vectors = True

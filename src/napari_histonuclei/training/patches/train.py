@@ -26,6 +26,11 @@ SMALLEST_PATCH_UM, LARGEST_PATCH_UM = 3.0, 500.0
 #: Strokes are few and alike, so a short run of small batches learns all that is in them.
 _FOR_STROKES = {"pretraining_steps": 150, "tuning_steps": 900, "batch": 96}
 _JITTER = 0.1
+#: A batch is turned and mirrored in this many parts.
+_ORIENTATIONS = 8
+#: Brightness varies by this share of the jitter, and contrast changes about this level.
+_SHIFT_SHARE, _CONTRAST_PIVOT = 0.3, 0.6
+_MOST_LAYERS, _MOST_UNITS = 8, 4096
 
 
 def patch_mpp(patch_um: float) -> float:
@@ -38,10 +43,11 @@ def patch_mpp(patch_um: float) -> float:
 
 def parse_layers(text: str) -> tuple[int, ...]:
     parts = text.replace(",", " ").split()
-    if not 1 <= len(parts) <= 8 or not all(
-        n.isdecimal() and 1 <= int(n[:9]) <= 4096 for n in parts
-    ):
-        raise HistonucleiError("Give 1 to 8 layers of up to 4096 units, such as 400, 200.")
+    sound = all(part.isdecimal() and 1 <= int(part[:9]) <= _MOST_UNITS for part in parts)
+    if not (sound and 1 <= len(parts) <= _MOST_LAYERS):
+        raise HistonucleiError(
+            f"Give 1 to {_MOST_LAYERS} layers of up to {_MOST_UNITS} units, such as 400, 200."
+        )
     return tuple(map(int, parts))
 
 
@@ -64,13 +70,14 @@ class PatchSampler:
 
     def _varied(self, chosen: NDArray[np.intp]) -> NDArray[np.float32]:
         rng, patches = self._rng, self._pixels[chosen]
-        for part in np.array_split(patches, 8):
-            part[:] = np.rot90(part[..., :: rng.choice([1, -1])], int(rng.integers(4)), axes=(2, 3))
+        for part in np.array_split(patches, _ORIENTATIONS):
+            mirrored = part[..., :: rng.choice([1, -1])]
+            part[:] = np.rot90(mirrored, int(rng.integers(4)), axes=(2, 3))
         inputs = as_inputs(patches).reshape(len(chosen), 3, -1)
         common, own = (rng.standard_normal((2, len(chosen), n, 1), np.float32) for n in (1, 3))
         contrast, shift = self._jitter * (common + 0.5 * own)
         inputs *= 1 + contrast
-        inputs += 0.3 * shift - 0.6 * contrast
+        inputs += _SHIFT_SHARE * shift - _CONTRAST_PIVOT * contrast
         return inputs.reshape(len(chosen), -1).clip(0, 1)
 
     def unlabelled(self, count: int) -> NDArray[np.float32]:

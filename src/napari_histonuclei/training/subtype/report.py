@@ -163,7 +163,8 @@ class Report:
 
     def unreliable(self) -> dict[str, float]:
         """Find the names that were too often given wrongly, with how often they were right."""
-        said, rates = self._column("prediction"), {}
+        said = self._column("prediction")
+        rates: dict[str, float] = {}
         for names, true in zip((self.classes, self.groups), self._true_names(), strict=False):
             rates |= {n: float(np.mean(true[said == n] == n)) for n in names if n in said}
         return {name: rate for name, rate in rates.items() if rate < MIN_PRECISION}
