@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import torch
 
-from napari_histonuclei.models.detection.fitting import _loss
+from napari_histonuclei.models.detection.fitting import batch_loss
 from napari_histonuclei.training.datasets import hold_out_patients
 from napari_histonuclei.training.detection import train as detector
 from napari_histonuclei.training.detection.evaluation import choose_threshold, predict, score
@@ -28,7 +28,7 @@ def papers_descent(network, next_batch, *, steps, **_):
     )
     for _ in range(steps):
         batch = next_batch()
-        loss = _loss(network(torch.from_numpy(batch.density)), batch)
+        loss = batch_loss(network(torch.from_numpy(batch.density)), batch)
         descent.zero_grad()
         (loss + 0.001 * sum(p.abs().sum() for p in network.parameters())).backward()
         descent.step()

@@ -22,7 +22,8 @@ from napari_histonuclei.stains.density import optical_density
 from napari_histonuclei.stains.vectors import H_AND_E
 from napari_histonuclei.training.datasets import hold_out_patients
 from napari_histonuclei.training.detection import train as recipe
-from napari_histonuclei.training.detection.crops import CropSampler, load_example
+from napari_histonuclei.training.detection.crops import CropSampler
+from napari_histonuclei.training.detection.examples import load_example
 from napari_histonuclei.training.detection.metrics import DetectionScore, score_points
 from napari_histonuclei.training.detection.recipes import RECIPES
 

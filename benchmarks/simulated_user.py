@@ -28,9 +28,9 @@ from napari_histonuclei.study.marks import positions
 from napari_histonuclei.training.datasets import read_dataset
 from napari_histonuclei.training.detection.evaluation import predict, score
 from napari_histonuclei.training.detection.fields import field_at, labelled_fields
+from napari_histonuclei.training.detection.learning import learn
 from napari_histonuclei.training.detection.metrics import MATCH_RADIUS_UM, match_points
 from napari_histonuclei.training.detection.next_field import next_field
-from napari_histonuclei.training.detection.retraining import fine_tune
 
 IMAGES, SIDE, ROUNDS, SEEDS = 5, 1024, 5, 3
 ARMS = {
@@ -86,9 +86,9 @@ def simulate(folder, arm, seed):
                 field = field_at(slide, *rng.uniform(0, [slide.width, slide.height]))
             clicks += correct(work, field, truth)
             corrections = list(labelled_fields(slide, work.corrections))
-            model = fine_tune(
-                parent, corrections, name=f"round {fields}", bootstrap=bootstrap, seed=seed
-            )
+            model = learn(
+                parent, corrections, name="child", bootstrap=bootstrap, seed=seed
+            ).detector
     return rows
 
 

@@ -1,7 +1,7 @@
 """Train the bundled ``cnn`` detector: python scripts/train_cnn.py NUCLEI_FOLDER OUTPUT_FILE
 
 NUCLEI_FOLDER holds the four public sets below, laid out as docs/training.md describes.
-It takes about an hour and a half on one core.
+It takes about an hour and a half on one core. Then run measure_detector.py on the file.
 """
 
 import sys
@@ -17,10 +17,11 @@ from napari_histonuclei.training.datasets import (
     read_dataset,
     without_test_patients,
 )
-from napari_histonuclei.training.detection.crops import load_example
-from napari_histonuclei.training.detection.recipes import inherited_network, sampler_for
+from napari_histonuclei.training.detection.examples import load_example
+from napari_histonuclei.training.detection.recipes import network_of, sampler_for
 from napari_histonuclei.training.detection.train import (
     AUGMENTATION,
+    CALIBRATION_CROPS,
     MODEL_MPP,
     calibrate,
     train_detector,
@@ -65,7 +66,7 @@ def distil(student, teacher, examples, steps=25_000):
     """Go on training, on the teacher's heat maps, which are less noisy than the points."""
     examples = [taught(teacher, example) for example in examples]
     sampler = sampler_for(student.card, examples, strength=AUGMENTATION, seed=1)
-    network, typical = inherited_network(student, student.card), sampler.batch(128).density
+    network, typical = network_of(student), sampler.batch(CALIBRATION_CROPS).density
     with half_precision():
         batches = partial(sampler.batch, 14)
         for step, loss in enumerate(fit_steps(network, batches, steps=steps, rate=0.006), 1):

@@ -1,7 +1,7 @@
 """Train the bundled ``cnn-breast``: python scripts/train_cnn_breast.py NUCLEI_FOLDER OUTPUT_FILE
 
 It fine-tunes the bundled ``cnn`` on the classes of brca_m2c, without the test split. It takes
-about seven minutes on one core.
+about seven minutes on one core. Then run measure_detector.py on the file.
 """
 
 import sys
@@ -11,7 +11,7 @@ from train_cnn import LICENCE, report, training_images
 
 from napari_histonuclei import load_model
 from napari_histonuclei.training.datasets import hold_out_patients
-from napari_histonuclei.training.detection.retraining import fine_tune
+from napari_histonuclei.training.detection.learning import learn
 from napari_histonuclei.training.detection.train import calibrate
 
 
@@ -22,13 +22,10 @@ def main():
     training, held_out = hold_out_patients(
         [i for i in training_images(folder) if i.dataset == "brca_m2c"], 0.1
     )
-    detector = fine_tune(
-        parent, training, name="cnn-breast", steps=5000, rate=0.006, progress=report
-    )
-    detector = calibrate(detector, held_out).with_card(
+    learned = learn(parent, training, name="cnn-breast", steps=5000, rate=0.006, progress=report)
+    detector = calibrate(learned.detector, held_out).with_card(
         description="Finds nuclei in breast cancer H&E, as lymphocyte, tumour or stroma.",
         training_data=parent.card.training_data,
-        seen_fields=(),
         licence=LICENCE,
     )
     detector.save(output)

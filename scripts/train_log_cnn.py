@@ -1,6 +1,7 @@
 """Train the bundled ``log-cnn``: python scripts/train_log_cnn.py NUCLEI_FOLDER OUTPUT_FILE
 
-It takes about twenty minutes on one core that has bfloat16 instructions.
+It takes about twenty minutes on one core that has bfloat16 instructions. Then run
+measure_detector.py on the file.
 """
 
 import sys

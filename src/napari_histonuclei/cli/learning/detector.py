@@ -18,6 +18,9 @@ class DetectorMethod(StrEnum):
     log_cnn = "log-cnn"
 
 
+_KINDS = {DetectorMethod.cnn: "heatmap", DetectorMethod.log_cnn: "log-cnn"}
+
+
 class WindowInput(StrEnum):
     log = "log"
     nuclear = "nuclear"
@@ -36,6 +39,14 @@ def train(
             "--from",
             metavar="MODEL",
             help="Retrain this model, as the widget does, instead of starting afresh.",
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            min=0.1,
+            max=1,
+            help="With --from: the threshold that you use that model at. The default is its own.",
         ),
     ] = None,
     method: Annotated[
@@ -59,10 +70,12 @@ def train(
     from ...training.detection.train import learnable, train_detector
 
     start = load_detector(parent) if parent else None
-    if start and (window_input or (method and (method == "cnn") != (start.card.kind == "heatmap"))):
+    if start and (window_input or (method and _KINDS[method] != start.card.kind)):
         raise HistonucleiError("A retrained model keeps its parent's method and input.")
     if window_input and method != DetectorMethod.log_cnn:
         raise HistonucleiError("--input applies only to --method log-cnn.")
+    if threshold and not start:
+        raise HistonucleiError("--threshold applies only with --from.")
     claim_model_file(output)
     images = without_test_patients([i for folder in data for i in read_dataset(folder, mpp=mpp)])
     checkpoint = output.with_name(f"{output.stem}.unfinished{output.suffix}")
@@ -70,9 +83,9 @@ def train(
         common: dict[str, Any] = {"name": output.stem, "seed": seed, "device": device}
         common |= {"steps": steps, "bootstrap": bootstrap, "progress": bar.counter("Training")}
         if start:
-            outcome = retrain(start, images, **common)
+            outcome = retrain(start, images, threshold=threshold, **common)
             model = outcome.detector
-            bar.say(outcome.describe())
+            bar.say(f"{outcome.describe()}\n{outcome.details()}")
         else:
             if method == DetectorMethod.log_cnn:
                 common["windows"] = str(window_input or WindowInput.log)
@@ -86,6 +99,7 @@ def train(
 def measure(
     model: Any, data: Path, split: str | None, threshold: float, mpp: float | None
 ) -> tuple[dict[str, Any], str]:
+    """Score a detector on a labelled folder, and give the facts and their text."""
     from ...training.datasets import read_dataset, select_split
     from ...training.detection.evaluation import class_scores, predict, score
 
@@ -103,6 +117,9 @@ def measure(
         mean_f1 = fmean(one.f1 for one in by_class.values())
         facts["classes"] = {name: one.as_dict() for name, one in by_class.items()}
         facts["mean_class_f1"] = mean_f1
-        lines += [f"F1 for {name}: {one.f1:.3f}" for name, one in by_class.items()]
+        lines += [
+            f"F1 for {name}: {one.f1:.3f} ({one.detected:,} counted for {one.true:,})"
+            for name, one in by_class.items()
+        ]
         lines.append(f"Mean of the class F1s: {mean_f1:.3f}")
     return facts, "\n".join(lines)

@@ -16,9 +16,14 @@ from ..devices import choose_device
 from .architecture import HEAD, INPUT, NORM_EPSILON, WEIGHT_LEVELS, Conv
 from .log_cnn import DENSE_STAGES, window_shapes
 
+#: The head emits the heat map in square blocks of this side, with a filter for each place in one.
+BLOCK = 2
+#: An untrained head starts at these log odds, since most pixels are not centres.
+_PRIOR_LOG_ODDS = -3.0
+
 
 def _round(kernel: torch.Tensor) -> torch.Tensor:
-    """Gradients pass through as if nothing had been rounded."""
+    """Round weights as the CPU does. Gradients pass through as if nothing had been rounded."""
     step = kernel.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=1e-12) / WEIGHT_LEVELS
     return kernel + ((kernel / step).round() * step - kernel).detach()
 
@@ -26,6 +31,7 @@ def _round(kernel: torch.Tensor) -> torch.Tensor:
 class HeatMapNetwork(nn.Module):
     """Maps (N, H, W, channels) densities to (N, maps, H/2, W/2) logits."""
 
+    #: Scales the learning rate of the parameters that Adam steps.
     adam_share = 1.0
 
     def __init__(self, layers: Sequence[Conv], channels: int = 3) -> None:
@@ -48,14 +54,17 @@ class HeatMapNetwork(nn.Module):
             if conv.bias is None:
                 self.norm[layer.name] = nn.BatchNorm2d(layer.width, eps=NORM_EPSILON)
             else:
-                nn.init.constant_(conv.bias, -3.0)  # most pixels are not centres
+                nn.init.constant_(conv.bias, _PRIOR_LOG_ODDS)
             self.conv[layer.name] = conv
             widths[layer.name] = layer.width
 
-    def forward(
+    def forward(self, density: torch.Tensor) -> torch.Tensor:
+        return functional.pixel_shuffle(self.conv[HEAD](self.features(density)), BLOCK)
+
+    def features(
         self, density: torch.Tensor, ranges: dict[str, NDArray[np.float32]] | None = None
     ) -> torch.Tensor:
-        """``ranges``, if given, receives each layer's largest values."""
+        """Run every layer but the head. ``ranges`` receives each layer's largest values."""
         maps = {INPUT: density.permute(0, 3, 1, 2)}
         for layer in self.layers[:-1]:
             kernel = self.conv[layer.name].get_parameter("weight")
@@ -75,24 +84,27 @@ class HeatMapNetwork(nn.Module):
             if ranges is not None:
                 largest = [float(branch.abs().max()), float(out.max())]
                 ranges[f"range.{layer.name}"] = np.array(largest, np.float32)
-        return functional.pixel_shuffle(self.conv[HEAD](maps[self.layers[-1].source]), 2)
+        return maps[self.layers[-1].source]
 
     def inner_weights(self) -> list[nn.Parameter]:
         return [self.conv[layer.name].get_parameter("weight") for layer in self.layers[1:-1]]
 
     def head_parameters(self) -> list[nn.Parameter]:
-        """Their first four rows give the map of centres, and any others the class maps."""
+        """List the head's parameters. A block of rows gives the centres, and the rest classes."""
         return list(self.conv[HEAD].parameters())
 
     def export(self, typical: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        """The arrays of a model file. ``typical`` inputs set the ranges of the 8-bit network."""
+        """Give a model file's arrays. ``typical`` inputs set the ranges of the 8-bit network."""
         weights = _arrays(self)
         with torch.inference_mode():
             frozen = copy.deepcopy(self).eval()
-            frozen(torch.from_numpy(typical).to(next(self.parameters()).device), weights)
+            device = next(self.parameters()).device
+            frozen.features(torch.from_numpy(typical).to(device), ranges=weights)
         return weights
 
     def restore(self, weights: Mapping[str, NDArray[np.float32]]) -> None:
+        """Load a model file's arrays, and from now on round them as the CPU does."""
+        self.rounded = True
         # Not strict: the file adds ranges, and omits batch norm's step counters.
         self.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, strict=False)
 
@@ -132,6 +144,23 @@ class WindowNetwork(nn.Module):
 Network = HeatMapNetwork | WindowNetwork
 
 
+def rearrange_class_maps(
+    weights: Mapping[str, NDArray[np.float32]], old: Sequence[str], new: Sequence[str]
+) -> dict[str, NDArray[np.float32]]:
+    """Give a heat-map network a map for each ``new`` class, keeping those of the ``old`` ones.
+
+    Beside kept maps, a fresh one is their mean less one, so that it claims no nucleus untaught.
+    """
+    rearranged = dict(weights)
+    for part, handicap in (("weight", 0), ("bias", 1)):
+        name = f"conv.{HEAD}.{part}"
+        centres, *class_maps = np.split(weights[name], 1 + len(old))
+        kept = {own: rows for own, rows in zip(old, class_maps, strict=True) if own in new}
+        fresh = np.mean(list(kept.values()), axis=0) - handicap if kept else np.zeros_like(centres)
+        rearranged[name] = np.concatenate([centres, *(kept.get(own, fresh) for own in new)])
+    return rearranged
+
+
 def _arrays(network: nn.Module) -> dict[str, NDArray[np.float32]]:
     return {
         name: tensor.detach().cpu().contiguous().numpy().copy()
@@ -149,7 +178,6 @@ class TorchRunner:
         self._device = choose_device(device)
         self._network = HeatMapNetwork(layers).to(self._device).eval()
         self._network.restore(weights)
-        self._network.rounded = True
 
     def __call__(self, rgb: NDArray[np.uint8], table: NDArray[np.float32]) -> NDArray[np.float32]:
         with torch.inference_mode():

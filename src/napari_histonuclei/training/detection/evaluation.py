@@ -18,6 +18,7 @@ from .metrics import DetectionScore, score_points
 
 #: F1 that may be given up for a lower threshold, because peaks are weaker on unfamiliar tissue.
 _THRESHOLD_TOLERANCE = 0.005
+_THRESHOLDS = np.arange(0.14, 0.6, 0.01).round(2)
 
 
 class Prediction(NamedTuple):
@@ -33,6 +34,8 @@ def predict(
     workers: int = 2,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Prediction]:
+    """Find every image's candidates, down to the lowest score."""
+
     def one(image: LabelledImage) -> Prediction:
         slide, tissue, stains = image.open(), None, None
         if image.white and not detector.uses_stain_vectors:
@@ -71,7 +74,7 @@ def score(
 def class_scores(
     predictions: Sequence[Prediction], threshold: float, classes: Sequence[str]
 ) -> dict[str, DetectionScore]:
-    """For each class that the images name, its detections against its nuclei."""
+    """Score each class that the images name: its detections against its nuclei."""
     named = class_names([prediction.image for prediction in predictions])
     return {
         name: score(predictions, threshold, (label, name))
@@ -81,7 +84,6 @@ def class_scores(
 
 
 def choose_threshold(predictions: Sequence[Prediction]) -> float:
-    """The lowest threshold whose F1 is close to the best."""
-    thresholds = np.arange(0.14, 0.6, 0.01).round(2)
-    f1 = np.array([score(predictions, threshold).f1 for threshold in thresholds])
-    return float(thresholds[np.argmax(f1 >= f1.max() - _THRESHOLD_TOLERANCE)])
+    """Find the lowest threshold whose F1 is close to the best."""
+    f1 = np.array([score(predictions, threshold).f1 for threshold in _THRESHOLDS])
+    return float(_THRESHOLDS[np.argmax(f1 >= f1.max() - _THRESHOLD_TOLERANCE)])

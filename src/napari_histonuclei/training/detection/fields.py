@@ -1,60 +1,77 @@
-"""Corrections as labelled images: one for each field that is checked or holds an edit."""
+"""Cut a slide's corrections into labelled images, one for each field."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ...core.errors import HistonucleiError
-from ...core.geometry import covers, pixel_box
+from ...core.geometry import covers, pixel_box, to_grid
 from ...core.grid import Key, grid_bounds, grid_keys, group_by_square, grown
 from ...slides.slide import Slide, open_slide
-from ...slides.tissue import TissueMask
+from ...slides.tissue import TissueMask, find_tissue
 from ...study.corrected_nuclei import NucleusTable
 from ...study.corrections import Corrections
 from ...study.folder import Workspace
-from ...study.marks import Kind, positions
+from ...study.marks import Kind, classed_by_person, positions
 from ...study.store import SavedWork
 from ..datasets import NOT_NUCLEUS, NUCLEUS, UNCONFIRMED, LabelledImage
+from .examples import FIELD_MARGIN, FIELD_PIXELS
 
 FIELD_UM = 128.0
 MAX_FIELDS = 2000
-_MPP = 0.5
-#: Pixels of context around a field, as far as the network sees.
-_MARGIN = 40
+#: This many unmarked fields show retraining what else it would change on the slide.
+UNMARKED_FIELDS = 24
+_MPP = FIELD_UM / FIELD_PIXELS
+#: A field is sampled at this many points each way, and this share of them may be unsearched.
+_SAMPLES_ACROSS = 24
+_UNSEARCHED_SHARE = 0.02
+#: A sliver of a checked area that is smaller than this many square pixels counts for nothing.
+_SMALLEST_AREA = 1
+#: An area that merely touches a field is shrunk by this many pixels, to keep it out.
+_TOUCHING = 1e-3
 _EDITS = [Kind.PLACED, Kind.CLASSIFIED, Kind.DELETED]
 
 
 def field_side(slide: Slide) -> float:
+    """Give the side of a field in level-0 pixels."""
     return FIELD_UM / slide.require_mpp()
 
 
 def field_at(slide: Slide, x: float, y: float) -> BaseGeometry:
-    """The field that holds a level-0 position, or the nearest one."""
+    """Find the field that holds a level-0 position, or the nearest one."""
     x, y = np.clip([x, y], 0, [slide.width - 1, slide.height - 1])
     return _field(slide, next(grid_keys((x, y, x, y), field_side(slide))))
 
 
 def _field(slide: Slide, key: Key) -> BaseGeometry:
-    return shapely.box(*grid_bounds(key, field_side(slide))) & pixel_box(
-        0, 0, slide.width, slide.height
-    )
+    square = shapely.box(*grid_bounds(key, field_side(slide)))
+    return square & pixel_box(0, 0, slide.width, slide.height)
+
+
+def fields_under(slide: Slide, area: BaseGeometry) -> Iterator[Key]:
+    """List the column and row of each field that an area's bounding box overlaps."""
+    return grid_keys(grown(area.bounds, -_TOUCHING), field_side(slide))
 
 
 def is_ready_to_check(table: NucleusTable, field: BaseGeometry, tissue: TissueMask) -> bool:
-    """False if part of the field's tissue was never searched, unless a person is marking that
-    part by hand. Checking it would declare the nuclei there to be background.
+    """Tell whether all of a field's tissue was searched, or is being marked by hand.
+
+    Otherwise checking it would declare the nuclei there to be background.
     """
-    if table.detections and table.detections.card.kind == "imported":
+    if table.detections and table.detections.card.capabilities.imported:
         return True
     left, top, right, bottom = field.bounds
-    xy = np.mgrid[left:right:26j, top:bottom:26j][:, 1:-1, 1:-1].reshape(2, -1).T
-    if (tissue.contains(xy) & ~table.searched(xy)).mean() < 0.02:
+    corners = np.linspace((left, top), (right, bottom), _SAMPLES_ACROSS + 2)
+    xy = np.stack(np.meshgrid(*corners[1:-1].T), axis=-1).reshape(-1, 2)
+    if (tissue.contains(xy) & ~table.searched(xy)).mean() < _UNSEARCHED_SHARE:
         return True
     nuclei = table.in_region(field)
     placed = positions(nuclei[nuclei["kind"] == Kind.PLACED])
@@ -62,57 +79,74 @@ def is_ready_to_check(table: NucleusTable, field: BaseGeometry, tissue: TissueMa
 
 
 def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[LabelledImage]:
-    """Fields are named by the slide's fingerprint, since a file name can identify a patient."""
-    side, marks = field_side(slide), corrections.marks()
+    """Give each field that is checked or holds an edit, and then a few unmarked ones.
+
+    A slide with no corrections gives none.
+    """
+    marks = corrections.marks()
     edited = marks[np.isin(marks["kind"], _EDITS)]
-    keys = {key for key, _ in group_by_square(edited["x"], edited["y"], side)}
+    keys = {key for key, _ in group_by_square(edited["x"], edited["y"], field_side(slide))}
     for area in corrections.fields:
-        keys.update(grid_keys(grown(area.bounds, -1e-3), side))
-    ordered = sorted(keys)
+        keys.update(fields_under(slide, area))
+    keys = {key for key in keys if _field(slide, key).area}
+    if not keys:
+        return
+    stride = math.ceil(len(keys) / MAX_FIELDS)
+    for key in [*sorted(keys)[::stride], *_unmarked_fields(slide, keys)]:
+        yield _labelled_field(slide, corrections, key)
+
+
+def _unmarked_fields(slide: Slide, marked: set[Key]) -> list[Key]:
+    """Choose fields of tissue at random, but the same each time."""
+    side = field_side(slide)
+    rows, columns = slide.shape_at(side)
+    keys = np.random.default_rng(0).permutation(np.indices((columns, rows)).reshape(2, -1).T)
+    centres = np.minimum((keys + 0.5) * side, [slide.width - 1, slide.height - 1])
+    on_tissue = keys[find_tissue(slide).contains(centres)].tolist()
+    return [(x, y) for x, y in on_tissue if (x, y) not in marked][:UNMARKED_FIELDS]
+
+
+def _labelled_field(slide: Slide, corrections: Corrections, key: Key) -> LabelledImage:
+    field = _field(slide, key)
     scale = _MPP / slide.require_mpp()
-    size = round(FIELD_UM / _MPP)
-    wide = size + 2 * _MARGIN
-    names = np.array([*corrections.classes, ""], str)
+    left, top = (index * FIELD_PIXELS - FIELD_MARGIN for index in key)
+    side = FIELD_PIXELS + 2 * FIELD_MARGIN
 
-    for key in ordered[:: -(-len(ordered) // MAX_FIELDS) or 1]:
-        field = _field(slide, key)
-        if field.is_empty:
-            continue
-        corner = np.multiply(key, size) - _MARGIN
-        checked = shapely.union_all(corrections.fields_near(field.bounds)) & field
-        near = corrections.marks(grown(field.bounds, (_MARGIN - 1) * scale))
-        own = covers(field, near["x"], near["y"])
-        deleted = near["kind"] == Kind.DELETED
-        vouched = own & (np.isin(near["kind"], _EDITS) | corrections.is_checked(near))
-        if checked.area < 1 and not vouched.any():
-            continue
-        listed = own | ~deleted
+    def to_image(xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.round(to_grid(xy, scale) - (left, top), 3)
 
-        def to_image(xy: np.ndarray, corner: np.ndarray = corner) -> np.ndarray:
-            return np.round((xy + 0.5) / scale - 0.5 - corner, 3)
+    marks = corrections.marks(grown(field.bounds, (FIELD_MARGIN - 1) * scale))
+    # A mark in the margin belongs to the next field, and is listed here only as a likely nucleus.
+    marks = marks[covers(field, marks["x"], marks["y"]) | (marks["kind"] != Kind.DELETED)]
+    vouched = np.isin(marks["kind"], _EDITS) | corrections.is_checked(marks)
+    vouched &= covers(field, marks["x"], marks["y"])
+    deleted = marks["kind"] == Kind.DELETED
+    names = np.array([*corrections.classes, ""], str)  # NO_CLASS indexes the last
 
-        patient = slide.fingerprint[:12]
-        yield LabelledImage(
-            dataset="corrections",
-            id=f"slide-{patient}_{key[0]}_{key[1]}",
-            patient=f"slide-{patient}",
-            split="",
-            picture=slide.read(int(corner[0]), int(corner[1]), wide, wide, scale=scale).rgb,
-            mpp=_MPP,
-            xy=to_image(positions(near[listed])),
-            classes=names[near["label"][listed]],
-            status=np.select([deleted, vouched], [NOT_NUCLEUS, NUCLEUS], UNCONFIRMED)[listed],
-            checked=shapely.transform(checked, to_image).buffer(0)
-            if checked.area >= 1
-            else shapely.Polygon(),
-            white=slide.overview.white,
-        )
+    checked = shapely.union_all(corrections.fields_near(field.bounds)) & field
+    if checked.area < _SMALLEST_AREA:
+        checked = shapely.Polygon()
+    # Named by the slide's fingerprint, since a file's name can identify a patient.
+    patient = f"slide-{slide.fingerprint[:12]}"
+    return LabelledImage(
+        dataset="corrections",
+        id=f"{patient}_{key[0]}_{key[1]}",
+        patient=patient,
+        split="",
+        picture=slide.read(left, top, side, side, scale=scale).rgb,
+        mpp=_MPP,
+        xy=to_image(positions(marks)),
+        classes=np.where(classed_by_person(marks), names[marks["label"]], ""),
+        status=np.select([deleted, vouched], [NOT_NUCLEUS, NUCLEUS], UNCONFIRMED),
+        checked=shapely.transform(checked, to_image).buffer(0),
+        white=slide.overview.white,
+    )
 
 
 def workspace_fields(
     workspace: Workspace, skip: Path | None = None
 ) -> tuple[list[LabelledImage], list[str]]:
-    """The labelled fields of every slide in a workspace, and a note for each slide left out."""
+    """Give the labelled fields of a workspace's slides, and a note for each slide left out."""
     images: list[LabelledImage] = []
     notes = []
     for file in workspace.work_files():

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from ...models.card import ModelCard
-from ...models.detection.architecture import HEAD, heat_map_layers
-from ...models.detection.log_cnn import WindowSettings
+from ...models.detection.architecture import heat_map_layers
+from ...models.detection.heat_map import HeatMapDetector
+from ...models.detection.log_cnn import InputKind, LogCnnDetector, WindowSettings
 from ...models.detection.network import HeatMapNetwork, Network, WindowNetwork
-from ...models.stored import StoredModel
-from .crops import CropSampler, Example
+from .crops import CropSampler
+from .examples import Example
+
+TrainedDetector = HeatMapDetector | LogCnnDetector
 
 
 class Recipe(NamedTuple):
+    #: Builds an untrained network for a card.
+    network: Callable[[ModelCard], Network]
+    #: Tells which input of log-cnn a card asks for, or None for optical density.
+    windows: Callable[[ModelCard], InputKind | None]
     batch: int
     steps: int
     rate: float
@@ -27,35 +32,45 @@ class Recipe(NamedTuple):
     always_bootstraps: bool
 
 
+def _window_settings(card: ModelCard) -> WindowSettings:
+    return WindowSettings.model_validate(card.settings)
+
+
 RECIPES = {
-    "heatmap": Recipe(14, 4000, 0.01, 12, 330, 8_000_000, always_bootstraps=False),
-    "log-cnn": Recipe(2, 2000, 0.03, 1, 100, 200_000, always_bootstraps=True),
+    "heatmap": Recipe(
+        network=lambda card: HeatMapNetwork(heat_map_layers(len(card.classes))),
+        windows=lambda _: None,
+        batch=14,
+        steps=4000,
+        rate=0.01,
+        retraining_batch=12,
+        retraining_steps=330,
+        searched=8_000_000,
+        always_bootstraps=False,
+    ),
+    "log-cnn": Recipe(
+        network=lambda card: WindowNetwork(_window_settings(card).channels),
+        windows=lambda card: _window_settings(card).input,
+        batch=2,
+        steps=2000,
+        rate=0.03,
+        retraining_batch=1,
+        retraining_steps=100,
+        searched=200_000,
+        always_bootstraps=True,
+    ),
 }
 
 
-def new_network(card: ModelCard) -> Network:
-    if card.kind == "log-cnn":
-        return WindowNetwork(WindowSettings.model_validate(card.settings).channels)
-    return HeatMapNetwork(heat_map_layers(len(card.classes)))
-
-
-def inherited_network(parent: StoredModel, card: ModelCard) -> Network:
-    """The parent's network, with a map for each class. A class that it knew keeps its weights."""
-    network, weights = new_network(card), dict(parent.weights)
-    if isinstance(network, HeatMapNetwork):
-        network.rounded = True
-        known = (None, *parent.card.classes)
-        for name in (f"conv.{HEAD}.weight", f"conv.{HEAD}.bias"):
-            maps = dict(zip(known, np.split(weights[name], len(known)), strict=True))
-            weights[name] = np.concatenate(
-                [maps.get(c, np.zeros_like(maps[None])) for c in (None, *card.classes)]
-            )
-    network.restore(weights)
+def network_of(detector: TrainedDetector) -> Network:
+    """Build a detector's network with its weights, ready to go on training."""
+    network = RECIPES[detector.card.kind].network(detector.card)
+    network.restore(detector.weights)
     return network
 
 
 def sampler_for(
     card: ModelCard, examples: Sequence[Example], *, strength: float, seed: int
 ) -> CropSampler:
-    windows = WindowSettings.model_validate(card.settings).input if card.kind == "log-cnn" else None
+    windows = RECIPES[card.kind].windows(card)
     return CropSampler(examples, mpp=card.mpp, strength=strength, seed=seed, windows=windows)

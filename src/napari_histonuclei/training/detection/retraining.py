@@ -1,75 +1,137 @@
-"""Fine-tune a detector on corrections, and compare it with its parent."""
+"""Retrain a detector on corrections, keeping some back to tell whether that helped."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
-import torch
 
-from ...core.classes import NO_CLASS, find_class
+from ...core.classes import NO_CLASS
 from ...core.errors import HistonucleiError
 from ...core.geometry import covers
 from ...models.card import Accuracy
-from ...models.detection.detector import Detector
-from ...models.detection.fitting import fit_steps
-from ...models.devices import choose_device
-from ...models.registry import build_model
-from ..datasets import NUCLEUS, UNCONFIRMED, LabelledImage, class_names
-from .bootstrap import find_mistakes
-from .crops import load_example
-from .evaluation import predict, score
-from .metrics import MATCH_RADIUS_UM, DetectionScore
-from .recipes import RECIPES, inherited_network, sampler_for
-from .train import TrainedDetector, describe_data, learnable
-
-AUGMENTATION = 0.4
-#: With this many nuclei in checked fields, the model learns at the full rate.
-_AMPLE_NUCLEI = 500
-_FULL_RATE, _GENTLE_RATE = 0.003, 0.00015
-#: The best threshold on tissue that a model knows; unfamiliar tissue needs a lower one.
-_FAMILIAR_THRESHOLD = 0.3
-_BOOTSTRAP_ROUNDS = 3
-#: One checked field in this many is kept back to compare the models on.
-_ONE_IN = 4
-_FEWEST_TO_TELL = 30
+from ...models.detection.detector import LOWEST_SCORE, Detector
+from ..datasets import NUCLEUS, LabelledImage, class_names
+from .comparison import Baseline
+from .examples import Example, load_example
+from .fine_tuning import Progress
+from .inheritance import inherit, inherits_classes
+from .learning import learn
+from .metrics import MATCH_RADIUS_UM
+from .recipes import TrainedDetector
+from .verdict import FEWEST_TEST_NUCLEI, ONE_IN, Retrained
 
 
-@dataclass(frozen=True)
-class Retrained:
-    detector: TrainedDetector
-    #: Before and after, on fields that neither model trained on, if there are enough.
-    comparison: tuple[DetectionScore, DetectionScore] | None
-    fields_tested: int
-    note: str = ""
+def retrain(
+    parent: Detector,
+    images: Sequence[LabelledImage],
+    *,
+    name: str,
+    threshold: float | None = None,
+    progress: Progress | None = None,
+    steps: int | None = None,
+    bootstrap: bool = True,
+    seed: int = 0,
+    device: str = "auto",
+) -> Retrained:
+    """Make a new detector from a parent and a person's corrections, and judge it.
 
-    @property
-    def no_worse(self) -> bool:
-        return self.comparison is not None and self.comparison[1].f1 >= self.comparison[0].f1
+    Parameters
+    ----------
+    parent
+        The detector to start from. It is not changed.
+    images
+        Corrected fields or labelled images. A quarter of the checked ones are kept back as a test.
+    name
+        The new model's name.
+    threshold
+        The user's threshold; by default the parent's own. The parent is judged at it. The new
+        model inherits it, or moves it if the whole network is retrained.
+    progress
+        Called with the step, the number of steps and the loss. Raise from it to cancel.
+    steps
+        Retrain the whole network for this many steps, if anything is checked.
+    bootstrap, seed, device
+        Whether the whole network sees its mistakes more often, its random start, and where it runs.
 
-    def describe(self) -> str:
-        return f"{self._verdict()}\n{self.note}".strip()
+    Returns
+    -------
+    Retrained
+        The new detector, whether to offer it, and the verdict in words.
 
-    def _verdict(self) -> str:
-        if self.comparison is None:
-            return (
-                "There are too few checked fields to tell whether it is better: that takes "
-                f"{_ONE_IN} fields, with {_FEWEST_TO_TELL} nuclei in the one kept back."
-            )
-        before, after = (score.figures() for score in self.comparison)
-        fields = f"{self.fields_tested} checked field{'s' * (self.fields_tested > 1)}"
-        return "\n".join(
-            [
-                f"On {fields} ({self.comparison[0].true:,} nuclei) that it did not train on:",
-                *(f"{name} {before[name]:.3f} before, {after[name]:.3f} after" for name in before),
-                f"It is {'no worse' if self.no_worse else 'worse'} than "
-                f"{self.detector.card.parent}.",
-            ]
-        )
+    Examples
+    --------
+    >>> outcome = retrain(load_model("cnn"), read_dataset("labelled"), name="mine")
+    >>> print(outcome.describe())
+    """
+    if not parent.card.capabilities.retrainable:
+        raise HistonucleiError(f"{parent.card.name} has no weights to retrain. Start from cnn.")
+    threshold = parent.card.threshold if threshold is None else threshold
+    if not LOWEST_SCORE <= threshold <= 1:
+        raise HistonucleiError(f"The threshold must be between {LOWEST_SCORE} and 1.")
+    trained = cast(TrainedDetector, parent)
+    kept_back = keep_back(images, parent.card.seen_fields)
+    training = [image for image in images if image not in kept_back]
+    learned = learn(
+        trained,
+        training,
+        name=name,
+        threshold=threshold,
+        progress=progress,
+        steps=steps,
+        bootstrap=bootstrap,
+        seed=seed,
+        device=device,
+    )
+    seen = {_field_digest(image) for image in training if len(image.xy) or _is_checked(image)}
+    detector = learned.detector.with_card(
+        seen_fields=tuple(sorted(seen.union(parent.card.seen_fields)))
+    )
+    start = inherit(trained, detector.card.classes, threshold)
+    outcome = Retrained(
+        detector,
+        parent=parent.card,
+        threshold=threshold,
+        is_changed=detector.fingerprint != start.fingerprint,
+        whole_network=learned.whole_network,
+        named_classes=class_names(training),
+        on_training=learned.comparison,
+    )
+    if not kept_back:
+        return outcome
+
+    tests = [
+        _checked_part(load_example(image, parent.card.mpp, detector.card.classes))
+        for image in filter(_is_checked, kept_back)
+    ]
+    has_classes = inherits_classes(parent.card, detector.card)
+    on_test = Baseline(start, tests, has_classes=has_classes).compare(detector)
+    accuracy = Accuracy(
+        method=(
+            f"On {on_test.detection.nuclei:,} checked nuclei that it did not train on (centres "
+            f"within {MATCH_RADIUS_UM:g} µm)"
+        ),
+        figures=on_test.detection.after.figures() | {"parent's F1": on_test.detection.before.f1},
+    )
+    detector = detector.with_card(accuracy=(accuracy,))
+    return replace(outcome, detector=detector, on_test=on_test, fields_tested=len(tests))
+
+
+def keep_back(images: Sequence[LabelledImage], seen: Sequence[str]) -> list[LabelledImage]:
+    """Choose the fields to test on: whole patients where there are enough, and none in ``seen``."""
+    checked = [image for image in images if _is_checked(image)]
+    fresh = [image for image in checked if _field_digest(image) not in seen]
+    patients = {image.patient for image in checked}
+    unseen = patients - {image.patient for image in checked if image not in fresh}
+    if len(patients) >= ONE_IN and unseen:
+        chosen = sorted(unseen, key=_digest)[: len(patients) // ONE_IN]
+        kept = [image for image in images if image.patient in chosen]
+    else:
+        kept = sorted(fresh, key=_field_digest)[: len(checked) // ONE_IN]
+    return kept if sum(map(_checked_nuclei, kept)) >= FEWEST_TEST_NUCLEI else []
 
 
 def _digest(text: str) -> str:
@@ -80,6 +142,10 @@ def _field_digest(image: LabelledImage) -> str:
     return _digest(f"{image.patient}/{image.id}")
 
 
+def _is_checked(image: LabelledImage) -> bool:
+    return image.checked is None or image.checked.area > 0
+
+
 def _checked_nuclei(image: LabelledImage) -> int:
     nuclei = image.xy[image.status == NUCLEUS]
     if image.checked is None:
@@ -87,111 +153,12 @@ def _checked_nuclei(image: LabelledImage) -> int:
     return int(covers(image.checked, *nuclei.T).sum()) if image.checked.area else 0
 
 
-def keep_back(images: Sequence[LabelledImage], seen: Sequence[str]) -> list[LabelledImage]:
-    """Checked fields to test on: whole patients where there are enough, and none in ``seen``."""
-    checked = [image for image in images if image.checked is None or image.checked.area]
-    fresh = [image for image in checked if _field_digest(image) not in seen]
-    patients = {image.patient for image in checked}
-    unseen = patients - {image.patient for image in checked if image not in fresh}
-    if len(patients) >= _ONE_IN and unseen:
-        chosen = sorted(unseen, key=_digest)[: len(patients) // _ONE_IN]
-        kept = [image for image in images if image.patient in chosen]
-    else:
-        kept = sorted(fresh, key=_field_digest)[: len(checked) // _ONE_IN]
-    return kept if sum(map(_checked_nuclei, kept)) >= _FEWEST_TO_TELL else []
-
-
-def fine_tune(
-    parent: TrainedDetector,
-    images: Sequence[LabelledImage],
-    *,
-    name: str,
-    steps: int | None = None,
-    rate: float | None = None,
-    bootstrap: bool = True,
-    seed: int = 0,
-    device: str = "auto",
-    progress: Callable[[int, int, float], None] | None = None,
-) -> TrainedDetector:
-    """Train on all of ``images``. ``progress`` receives the step, the steps and the loss."""
-    named = class_names(images)
-    new = tuple(name for name in named if find_class(parent.card.classes, name) == NO_CLASS)
-    if not named or new != named:  # a wholly new set of classes replaces the parent's
-        named = parent.card.classes + new
-    recipe = RECIPES[parent.card.kind]
-    classes = learnable(named) if parent.card.kind == "heatmap" else ()
-    examples = [load_example(image, parent.card.mpp, classes) for image in images]
-    examples = [e for e in examples if e.known is None or e.known.any()]
-    if not examples:
-        raise HistonucleiError(
-            "There is nothing to learn from yet. Correct points or check a field."
-        )
-    # Edits alone show only the model's mistakes. Learned as hard as whole fields, they would teach
-    # it to do the opposite everywhere, so the pace follows the amount that was checked.
-    checked = sum(map(_checked_nuclei, images))
-    ample = min(1, checked / _AMPLE_NUCLEI) ** 0.6
-    edits = sum(int((image.status != UNCONFIRMED).sum()) for image in images)
-    steps = steps or min(
-        recipe.retraining_steps,
-        min(80, 30 + 3 * edits) + 2 * checked + 60 * (classes != parent.card.classes),
+def _checked_part(example: Example) -> Example:
+    """Leave out scattered edits. They are all the parent's mistakes, and so no fair test."""
+    inside = example.is_checked(example.xy)
+    return replace(
+        example,
+        vouched=example.vouched & inside,
+        label=np.where(inside, example.label, NO_CLASS),
+        deleted=example.deleted[:0],
     )
-    threshold = parent.card.threshold + ample * (_FAMILIAR_THRESHOLD - parent.card.threshold)
-
-    card = parent.card.model_copy(
-        update={
-            "name": name,
-            "description": "",
-            "parent": parent.card.name,
-            "classes": classes,
-            "threshold": round(threshold, 2),
-            "training_data": parent.card.training_data + describe_data(images),
-            "accuracy": (),
-            "seen_fields": tuple(sorted({*parent.card.seen_fields, *map(_field_digest, images)})),
-        }
-    )
-    torch.manual_seed(seed)
-    network = inherited_network(parent, card)
-    sampler = sampler_for(card, examples, strength=AUGMENTATION, seed=seed)
-    typical = sampler.batch(48).density
-    rng = np.random.default_rng(seed)
-    losses = fit_steps(
-        network,
-        partial(sampler.batch, recipe.retraining_batch),
-        steps=steps,
-        rate=rate or _GENTLE_RATE + ample * (_FULL_RATE - _GENTLE_RATE),
-        device=choose_device(device),
-        keep_statistics=True,
-    )
-    for step in range(steps):
-        if bootstrap and step % min(500, -(-steps // _BOOTSTRAP_ROUNDS)) == 0:
-            so_far = build_model(card, network.export(typical))
-            sampler.mistakes = find_mistakes(so_far, examples, rng, recipe.searched)
-        loss = next(losses)
-        if progress:
-            progress(step + 1, steps, loss)
-    return build_model(card, network.export(typical))
-
-
-def retrain(parent: Detector, images: Sequence[LabelledImage], **options: Any) -> Retrained:
-    """Fine-tune, keeping some checked fields back to tell whether that helped.
-
-    ``options`` are those of ``fine_tune``.
-    """
-    if not isinstance(parent, TrainedDetector):
-        raise HistonucleiError(f"{parent.card.name} has no weights to retrain. Start from cnn.")
-    tests = keep_back(images, parent.card.seen_fields)
-    detector = fine_tune(parent, [image for image in images if image not in tests], **options)
-    note = ""
-    if class_names(images) and not detector.card.classes:
-        need = "points of at least two" if parent.card.kind == "heatmap" else "a start from cnn"
-        note = f"It learned no classes: that takes {need}."
-    if not tests:
-        return Retrained(detector, None, 0, note)
-    before, after = (score(predict(d, tests), d.card.threshold) for d in (parent, detector))
-    fields = sum(image.checked is None or image.checked.area > 0 for image in tests)
-    method = (
-        f"On {after.true:,} checked nuclei that it did not train on (centres within "
-        f"{MATCH_RADIUS_UM:g} µm)"
-    )
-    accuracy = Accuracy(method=method, figures=after.figures() | {"parent's F1": before.f1})
-    return Retrained(detector.with_card(accuracy=(accuracy,)), (before, after), fields, note)

@@ -12,16 +12,15 @@ import torch
 from ...core.errors import HistonucleiError
 from ...models.card import Accuracy, ModelCard, TrainingData
 from ...models.detection.fitting import fit_steps
-from ...models.detection.heat_map import HeatMapDetector
-from ...models.detection.log_cnn import InputKind, LogCnnDetector
-from ...models.devices import choose_device
+from ...models.detection.log_cnn import InputKind
+from ...models.devices import choose_device, training_threads
 from ...models.registry import build_model
 from ..datasets import LabelledImage, hold_out_patients
 from .bootstrap import find_mistakes
-from .crops import load_example
 from .evaluation import choose_threshold, class_scores, predict, score
+from .examples import load_example
 from .metrics import MATCH_RADIUS_UM
-from .recipes import RECIPES, new_network, sampler_for
+from .recipes import RECIPES, TrainedDetector, sampler_for
 
 MODEL_MPP = 0.5
 AUGMENTATION = 0.8
@@ -29,8 +28,10 @@ _CHECKPOINT_EVERY = 2000
 #: The shares of a run after which mistakes are sought, and the pixels searched for each step.
 _BOOTSTRAP_AT = (0.5, 0.75)
 _SEARCHED_PER_STEP = 3000
-
-TrainedDetector = HeatMapDetector | LogCnnDetector
+#: This many crops set the ranges of the 8-bit network.
+CALIBRATION_CROPS = 128
+#: The threshold until held-out patients choose one.
+_FIRST_THRESHOLD = 0.25
 
 
 def train_detector(
@@ -62,7 +63,7 @@ def train_detector(
         name=name,
         kind="log-cnn" if windows else "heatmap",
         mpp=MODEL_MPP,
-        threshold=0.25,
+        threshold=_FIRST_THRESHOLD,
         classes=classes,
         settings={"input": windows} if windows else {},
         training_data=describe_data(training),
@@ -71,21 +72,22 @@ def train_detector(
     steps = steps or recipe.steps
     sampler = sampler_for(card, examples, strength=AUGMENTATION, seed=seed)
     torch.manual_seed(seed)
-    network, rng = new_network(card), np.random.default_rng(seed)
-    typical = sampler.batch(128).density
+    network, rng = recipe.network(card), np.random.default_rng(seed)
+    typical = sampler.batch(CALIBRATION_CROPS).density
     next_batch = partial(sampler.batch, recipe.batch)
     losses = fit_steps(
         network, next_batch, steps=steps, rate=recipe.rate, device=choose_device(device)
     )
     rounds = [round(share * steps) for share in _BOOTSTRAP_AT]
-    for step, loss in enumerate(losses, 1):
-        if bootstrap and recipe.always_bootstraps and step in rounds:
-            so_far = build_model(card, network.export(typical))
-            sampler.mistakes = find_mistakes(so_far, examples, rng, _SEARCHED_PER_STEP * steps)
-        if checkpoint and step % _CHECKPOINT_EVERY == 0:
-            build_model(card, network.export(typical)).save(checkpoint)
-        if progress:
-            progress(step, steps, loss)
+    with training_threads():
+        for step, loss in enumerate(losses, 1):
+            if bootstrap and recipe.always_bootstraps and step in rounds:
+                so_far = build_model(card, network.export(typical))
+                sampler.mistakes = find_mistakes(so_far, examples, rng, _SEARCHED_PER_STEP * steps)
+            if checkpoint and step % _CHECKPOINT_EVERY == 0:
+                build_model(card, network.export(typical)).save(checkpoint)
+            if progress:
+                progress(step, steps, loss)
     detector: TrainedDetector = build_model(card, network.export(typical))
     if checkpoint:
         detector.save(checkpoint)
@@ -93,7 +95,7 @@ def train_detector(
 
 
 def learnable(classes: tuple[str, ...]) -> tuple[str, ...]:
-    """One class alone cannot be told from anything."""
+    """Give the classes that can be learned. One alone cannot be told from anything."""
     return classes if len(classes) > 1 else ()
 
 
@@ -118,6 +120,7 @@ def calibrate(detector: TrainedDetector, validation: Sequence[LabelledImage]) ->
 
 
 def describe_data(images: Sequence[LabelledImage]) -> tuple[TrainingData, ...]:
+    """Count each data set's images and nuclei, for a card."""
     return tuple(
         TrainingData(
             name=dataset,

@@ -1,0 +1,84 @@
+import numpy as np
+import shapely
+
+from napari_histonuclei import load_model, open_slide
+from napari_histonuclei.study import edits
+from napari_histonuclei.study.corrections import Corrections
+from napari_histonuclei.study.document import SlideWork
+from napari_histonuclei.study.marks import Edit, Kind, make_points, positions
+from napari_histonuclei.training.datasets import class_names, write_dataset
+from napari_histonuclei.training.detection.crops import CropSampler
+from napari_histonuclei.training.detection.examples import FIELD_MARGIN, FIELD_PIXELS, load_example
+from napari_histonuclei.training.detection.fields import field_at, labelled_fields, workspace_fields
+from napari_histonuclei.training.detection.next_field import next_field
+from napari_histonuclei.training.detection.retraining import retrain
+
+
+def test_outside_checked_fields_only_explicit_edits_teach(work):
+    table = work.table
+    assert not list(labelled_fields(work.slide, work.corrections))
+    added, deleted = table.select((300, 300, 480, 480))[[0, -1], None]
+    work.apply(edits.move(table, added, positions(added) + 0.5))
+    work.apply(edits.delete(table, deleted))
+    work.apply(edits.check(table, field_at(work.slide, 600, 400)))
+    edited, checked, *others = (
+        load_example(image, 0.5, ()) for image in labelled_fields(work.slide, work.corrections)
+    )
+    corner = FIELD_PIXELS - FIELD_MARGIN
+    assert edited.is_known(np.vstack([positions(added), positions(deleted)]) - corner).all()
+    assert edited.known.sum() < 200
+    assert np.allclose(edited.xy[edited.is_known(edited.xy)], positions(added) + 0.5 - corner)
+    assert checked.known[45:290, 45:290].all()
+    assert not checked.known[:30].any()
+    batch = CropSampler([edited], mpp=0.5, strength=0.5, seed=0).batch(8)
+    assert 0 < batch.known.mean() < 0.03
+    assert others
+    assert not any(other.is_marked or other.known.any() for other in others)
+
+
+def test_checking_a_field_does_not_make_the_models_classes_the_truth(slide_file):
+    slide, corrections = open_slide(slide_file), Corrections()
+    corrections.classes = ["the model's", "a person's"]
+    marks = make_points([[300, 300], [400, 400]], [Kind.CONFIRMED, Kind.CLASSIFIED], label=[0, 1])
+    corrections.apply(Edit(added=marks, checked=(field_at(slide, 300, 300),)))
+    fields = list(labelled_fields(slide, corrections))
+    assert fields[0].nuclei == 2
+    assert class_names(fields) == ("a person's",)
+
+
+def test_an_exported_folder_trains_the_model_that_the_button_would(work, command, tmp_path):
+    table = work.table
+    work.apply(edits.delete(table, table.select()[:3]))
+    work.apply(edits.check(table, field_at(work.slide, 600, 400)))
+    images, notes = workspace_fields(work.workspace)
+    assert not notes
+    export, model = tmp_path / "export", tmp_path / "m"
+    write_dataset(images, export)
+    assert "case" not in (export / "index.csv").read_text()
+    command("train", "detector", export, "--from", "cnn", "-o", model, "--steps", 5)
+    by_button = retrain(load_model("cnn"), images, name="m", steps=5).detector
+    assert load_model(model).fingerprint == by_button.fingerprint != load_model("cnn").fingerprint
+
+
+def test_a_moved_slide_is_left_out_with_a_note_until_it_is_opened_again(work, tmp_path):
+    work.apply(edits.delete(work.table, work.table.select()[:3]))
+    images, _ = workspace_fields(work.workspace)
+    work.slide.path.rename(tmp_path / "moved.tif")
+    assert "no longer where it was" in workspace_fields(work.workspace)[1][0]
+    work.close()
+    SlideWork(open_slide(tmp_path / "moved.tif"), work.workspace).close()
+    assert len(workspace_fields(work.workspace)[0]) == len(images)
+
+
+def test_next_field_goes_to_the_doubt_and_never_to_a_checked_field(work):
+    table, doubtful = work.table, field_at(work.slide, 600, 400)
+    for cell in table.detections.cells.values():
+        xy, scores, _ = cell.candidates
+        scores[:] = np.where(shapely.contains_xy(doubtful, *xy.T), table.threshold, 0.9)
+    visited = []
+    while field := next_field(work.slide, table):
+        assert field not in visited
+        visited.append(field)
+        work.apply(edits.check(table, field))
+    assert visited[0] == doubtful
+    assert work.corrections.is_checked(table.select()).all()
