@@ -6,17 +6,20 @@ Writes a row for each run to corrections.csv beside this script.
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from napari_histonuclei import load_model
 from napari_histonuclei.core.classes import NO_CLASS, find_class
 from napari_histonuclei.core.geometry import covers
 from napari_histonuclei.study.corrections import Corrections
 from napari_histonuclei.study.marks import Edit, Kind, join, make_points
-from napari_histonuclei.training.datasets import read_dataset
+from napari_histonuclei.training.datasets import read_dataset, select_split
 from napari_histonuclei.training.detection.evaluation import predict
 from napari_histonuclei.training.detection.fields import field_at, labelled_fields
 from napari_histonuclei.training.detection.metrics import MATCH_RADIUS_UM, match_points
@@ -125,14 +128,19 @@ def summarise(table):
     return f"{changes.to_string()}\n{counts.to_string()}"
 
 
+def run(model, image, seed):
+    torch.set_num_threads(1)
+    return list(trials(load_model(model), image, seed))
+
+
 def main():
-    rows = []
-    for model, name, count in TRIALS:
-        images = [i for i in read_dataset(Path(sys.argv[1], name)) if i.split in ("test", "")]
-        for image in images[:: len(images) // count][:count]:
-            for seed in range(SEEDS):
-                rows += trials(load_model(model), image, seed)
-    table = pd.DataFrame(rows)
+    runs = []
+    with ProcessPoolExecutor() as pool:
+        for model, name, count in TRIALS:
+            _, images = select_split(read_dataset(Path(sys.argv[1], name)), None)
+            for image, seed in product(images[:: len(images) // count][:count], range(SEEDS)):
+                runs.append(pool.submit(run, model, image, seed))
+        table = pd.DataFrame(row for one in runs for row in one.result())
     table.round(4).to_csv(Path(__file__).with_suffix(".csv"), index=False)
     print(summarise(table))
 

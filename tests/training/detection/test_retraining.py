@@ -128,9 +128,10 @@ def test_log_cnn_stays_as_it_was_if_scattered_edits_do_not_make_up_for_what_they
 def test_checked_fields_of_one_class_leave_the_others_alive(sorter, steps):
     images = [named(labelled(seed), "pale") for seed in range(4)]
     outcome = retrain(sorter, images, name="all pale", steps=steps)
-    other = labelled(9)
+    others = [labelled(seed) for seed in (9, 10, 11)]
     dark_before, dark_after = (
-        (calls(m, other) == "dark").sum() for m in (sorter, outcome.detector)
+        sum((calls(model, other) == "dark").sum() for other in others)
+        for model in (sorter, outcome.detector)
     )
     assert dark_after > 0.5 * dark_before > 0
     assert "It had no examples of: dark." in outcome.describe()

@@ -112,7 +112,8 @@ def read(detector: Detector, example: Example) -> Reading:
     false = spare & example.is_checked(found.xy) & example.is_known(found.xy)
     beside_deleted = KDTree(example.deleted).query(found.xy)[0] <= radius
     beside_unconfirmed = KDTree(example.xy[~example.vouched]).query(found.xy)[0] <= radius / 2
-    false = (false | (spare & beside_deleted)) & ~beside_unconfirmed
+    false[spare & beside_deleted] = True
+    false[beside_unconfirmed] = False
     return Reading(found, point_of, false, spare & ~false)
 
 

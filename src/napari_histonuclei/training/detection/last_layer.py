@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from ...core.classes import NO_CLASS
 from ...core.geometry import to_grid
@@ -174,6 +174,17 @@ class LastLayer:
             features, place, nucleus, _ = view.around(xy, _NEAREST_PIXEL)
             parts.append((features, place, one_hot[label[nucleus]]))
         return Samples(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def close_calls(self, samples: Samples, margin: float) -> Samples:
+        """Keep the samples whose class does not win clearly, and ask that it win by ``margin``."""
+        logits = np.einsum("nf,cnf->nc", samples.features, self._head[1:, samples.place])
+        wanted = samples.target > 0
+        rival = np.where(wanted, -np.inf, logits).max(axis=1)
+        lead = logits[wanted] - rival
+        logits[wanted] = rival + np.maximum(lead, margin)
+        close = lead < 2 * margin
+        target = softmax(logits[close], axis=1)
+        return Samples(samples.features[close], samples.place[close], target)
 
     def refit_detection(self, samples: Samples, stiffness: float) -> tuple[HeatMapDetector, float]:
         """Refit the map of centres, and give the new detector with its loss on the samples."""

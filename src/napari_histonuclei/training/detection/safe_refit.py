@@ -18,7 +18,10 @@ from .last_layer import LastLayer
 #: How firmly the last layer is anchored, in the order tried.
 _STIFFNESSES = (8, 4, 2, 1, 0.5, 0.25, 0.12)
 _NEW_CLASS_STIFFNESS = 0.03
-_RESTORING_STIFFNESSES = (0.3, 0.05, 0.01, 0.002)
+_RESTORING_STIFFNESS = 0.01
+#: The log odds by which the parent's class should win, in each round. Small ones change least, but
+#: can be lost to the 8-bit arithmetic.
+_RESTORING_MARGINS = (0.2, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
 #: A class of which checked fields hold no examples keeps this share of its points. Every one of
 #: them there is a known mistake, so the test of safety would let the class die out.
 _SURVIVING_SHARE = 0.75
@@ -58,10 +61,12 @@ class SafeRefit:
             return tally.changed + tally.broken + tally.fixed
 
         best, fewest = self.layer.detector, differences(self.layer.detector)
-        for stiffness in _RESTORING_STIFFNESSES:
+        for margin in _RESTORING_MARGINS:
             if not fewest:
                 break
-            detector, _ = self.layer.refit_classes(samples, stiffness, anchored=True)
+            close_calls = self.layer.close_calls(samples, margin)
+            detector = self.layer.refit_classes(close_calls, _RESTORING_STIFFNESS, anchored=True)[0]
+            self.layer.adopt(detector)
             if (count := differences(detector)) < fewest:
                 best, fewest = detector, count
         self.layer.adopt(best)
