@@ -146,5 +146,7 @@ def test_redirected_output_survives_text_outside_the_code_page(slide_file, tmp_p
         (["detect", "--help"], b"--override-mpp"),
         (["detect", slide, "-o", tmp_path / "out"], b"nuclei in"),
     ]:
-        assert expected in subprocess.check_output([*program, *arguments], env=japanese)
+        with (tmp_path / "log").open("wb") as log:
+            subprocess.run([*program, *arguments], env=japanese, stdout=log, stderr=log, check=True)
+        assert expected in (tmp_path / "log").read_bytes()
     assert pd.read_csv(tmp_path / "out/summary.csv").file[0] == str(slide)

@@ -95,9 +95,11 @@ def test_a_stopped_run_resumes_to_the_identical_result(
 ):
     arguments = [name, wide, *(["--model", subtype_model] if name == "subtype" else []), "-o"]
     stopped = [sys.executable, "-c", INTERRUPTED, str(int(stop)), *arguments, tmp_path / "resumed"]
-    process = subprocess.run(stopped, capture_output=True, text=True, timeout=120)
+    # To a file, since under Wine a pipe stays open in the services that the process starts.
+    with (tmp_path / "log").open("wb") as log:
+        process = subprocess.run(stopped, stdout=log, stderr=log, timeout=120)
     assert process.returncode not in (0, 1)
-    assert "Traceback" not in process.stderr
+    assert b"Traceback" not in (tmp_path / "log").read_bytes()
     assert not list((tmp_path / "resumed").glob("wide*"))
     assert pd.read_csv(tmp_path / "resumed/summary.csv").status.tolist() == ["not finished"]
     for folder in ("resumed", "fresh"):
