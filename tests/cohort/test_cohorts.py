@@ -229,6 +229,7 @@ def test_a_batch_result_reopens_with_its_slide(command, slide_file, tmp_path, ki
     assert np.allclose(table[["x", "y", "score"]], expected[["x", "y", "score"]])
     assert table["class"].tolist() == expected["class"].tolist()
     assert batch.detections.summary(threshold).tissue_mm2 == expected.attrs["tissue_mm2"]
+    batch.slide.close()
     slide_file.rename(tmp_path / "elsewhere.tif")
     with pytest.raises(HistonucleiError, match="has moved"):
         read_result(tmp_path / f"out/case.ome.nuclei.{kind}")
