@@ -11,14 +11,14 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from napari_histonuclei import HistonucleiError, load_model
-from napari_histonuclei.analyses.detection.job import DetectionJob
+from napari_histonuclei.analyses.detection.job import Detection
 from napari_histonuclei.cli.main import app
-from napari_histonuclei.inference.engine import run_tiles
 from napari_histonuclei.models.devices import keep_out_triton
 from napari_histonuclei.slides.slide import open_slide
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
-from napari_histonuclei.study.document import SlideWork
-from napari_histonuclei.study.folder import Workspace
+from napari_histonuclei.study.document import SlideDocument
+from napari_histonuclei.study.folder import StudyFolder
+from napari_histonuclei.study.receiving import run_into
 
 settings.register_profile(
     "seeded",
@@ -92,22 +92,20 @@ def command():
 
 @pytest.fixture(scope="session")
 def detect_into():
-    def detect(work, model="cnn", **options):
-        job = DetectionJob(work.slide, model, **options)
-        work.begin_run(job.method, job.empty_results(), job.region)
-        work.add_tiles(job.method, list(run_tiles(job, job.tiles)), job.region)
-        work.save_settings()  # waits for the tiles to reach the disk
+    def detect(document, model="cnn", region=None, **settings):
+        scope = document.state.scope(document.slide, in_regions=False, within=region)
+        run_into(document, Detection(model=model, **settings).plan(scope))
 
     return detect
 
 
 @pytest.fixture
-def work(slide_file, detect_into):
-    """Saved work on the drawn slide, after Detect."""
-    work = SlideWork(open_slide(slide_file), Workspace.current())
-    detect_into(work)
-    yield work
-    work.close()
+def document(slide_file, detect_into):
+    """The drawn slide's document, after Detect."""
+    document = SlideDocument(open_slide(slide_file), StudyFolder.current())
+    detect_into(document)
+    yield document
+    document.close()
 
 
 @pytest.fixture

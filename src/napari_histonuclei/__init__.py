@@ -7,18 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .analyses.detection.job import detect_nuclei as detect_nuclei
-    from .analyses.patches.job import classify_patches as classify_patches
-    from .analyses.stains.separation import separate_stains as separate_stains
-    from .analyses.subtype.job import predict_subtype as predict_subtype
+    from .analyses.detection.api import detect_nuclei as detect_nuclei
+    from .analyses.patches.api import classify_patches as classify_patches
+    from .analyses.patches.patch_map import PatchMap as PatchMap
+    from .analyses.stains.api import SeparatedStains as SeparatedStains
+    from .analyses.stains.api import separate_stains as separate_stains
+    from .analyses.subtype.api import predict_subtype as predict_subtype
+    from .analyses.summaries.counts import summarise as summarise
     from .core.errors import HistonucleiError as HistonucleiError
+    from .core.maps import SlideMap as SlideMap
+    from .core.regions import Region as Region
+    from .core.warnings import HistonucleiWarning as HistonucleiWarning
+    from .core.warnings import ResultWarning as ResultWarning
+    from .exchange.importing.reading import Annotations as Annotations
     from .exchange.importing.reading import read_annotations as read_annotations
+    from .exchange.importing.reading import read_regions as read_regions
     from .exchange.map_export import export_patches as export_patches
     from .exchange.nuclei_export import export_nuclei as export_nuclei
+    from .exchange.region_export import export_regions as export_regions
     from .models.detection.log import LogDetector as LogDetector
     from .models.registry import load_model as load_model
     from .slides.slide import Slide as Slide
     from .slides.slide import open_slide as open_slide
+    from .slides.tissue import TissueMask as TissueMask
     from .slides.tissue import find_tissue as find_tissue
     from .stains.vectors import Stains as Stains
 
@@ -29,20 +40,31 @@ __version__ = "0.1.0.dev0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
+    "Annotations": "exchange.importing.reading",
     "HistonucleiError": "core.errors",
+    "HistonucleiWarning": "core.warnings",
     "LogDetector": "models.detection.log",
+    "PatchMap": "analyses.patches.patch_map",
+    "Region": "core.regions",
+    "ResultWarning": "core.warnings",
+    "SeparatedStains": "analyses.stains.api",
     "Slide": "slides.slide",
+    "SlideMap": "core.maps",
     "Stains": "stains.vectors",
-    "classify_patches": "analyses.patches.job",
-    "detect_nuclei": "analyses.detection.job",
+    "TissueMask": "slides.tissue",
+    "classify_patches": "analyses.patches.api",
+    "detect_nuclei": "analyses.detection.api",
     "export_nuclei": "exchange.nuclei_export",
     "export_patches": "exchange.map_export",
+    "export_regions": "exchange.region_export",
     "find_tissue": "slides.tissue",
     "load_model": "models.registry",
     "open_slide": "slides.slide",
-    "predict_subtype": "analyses.subtype.job",
+    "predict_subtype": "analyses.subtype.api",
     "read_annotations": "exchange.importing.reading",
-    "separate_stains": "analyses.stains.separation",
+    "read_regions": "exchange.importing.reading",
+    "separate_stains": "analyses.stains.api",
+    "summarise": "analyses.summaries.counts",
 }
 __all__ = list(_HOMES)
 

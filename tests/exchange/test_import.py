@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from napari_histonuclei.study.adopting import adopt
 
 from napari_histonuclei import HistonucleiError, export_nuclei, open_slide, read_annotations
 from napari_histonuclei.study import edits
-from napari_histonuclei.study.adopting import adopt
 from napari_histonuclei.study.document import SlideWork
 from napari_histonuclei.study.folder import Workspace
 from napari_histonuclei.study.marks import positions

@@ -1,8 +1,8 @@
-"""Commands that analyse slides: stains, detect, patches and subtype."""
+"""Commands that analyse slides: stains, detect, patches and subtype; and export."""
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,6 +11,7 @@ from ..core.errors import HistonucleiError
 from . import options
 from .batch import run_batch
 from .console import progress_bar
+from .study_options import named_model, region_source, study_folder
 
 StainsFile = Annotated[
     Path | None, typer.Option("--stains", metavar="FILE", help="Use saved stain vectors.")
@@ -21,6 +22,11 @@ class TableFormat(StrEnum):
     csv = "csv"
     geojson = "geojson"
     parquet = "parquet"
+
+
+Format = Annotated[
+    TableFormat, typer.Option("--format", case_sensitive=False, help="geojson is for QuPath.")
+]
 
 
 class Preset(StrEnum):
@@ -41,17 +47,24 @@ def stains(
     mpp: options.CohortMpp = None,
     override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
+    regions: options.Regions = None,
+    study: options.Study = None,
     workers: options.Workers = None,
     device: Annotated[str, typer.Option(help="Stains are always separated on the CPU.")] = "cpu",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Separate stains. Writes <name>.stains.json and <name>.stains.ome.tif."""
-    from ..cohort.outputs import StainAnalysis
+    from ..analyses.stains.job import StainSeparation
+    from ..cohort.outputs import BatchAnalysis
     from ..stains.vectors import PRESETS, Stains
 
     given = Stains.load(stains_file) if stains_file else PRESETS.get(preset or "")
-    analysis = StainAnalysis(stains=given, image=image, region=region)
-    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
+    task = BatchAnalysis(
+        analysis=StainSeparation(stains=given, image=image),
+        region=region,
+        regions=region_source(regions, study, slides, output),
+    )
+    run_batch(task, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def detect(
@@ -60,9 +73,7 @@ def detect(
     model: Annotated[
         str, typer.Option(help="A name from 'histonuclei models', or a file.")
     ] = "cnn",
-    table_format: Annotated[
-        TableFormat, typer.Option("--format", case_sensitive=False, help="geojson is for QuPath.")
-    ] = TableFormat.csv,
+    table_format: Format = TableFormat.csv,
     threshold: options.Threshold = None,
     sizes: Annotated[
         tuple[float, float] | None,
@@ -74,29 +85,34 @@ def detect(
     mpp: options.CohortMpp = None,
     override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
+    regions: options.Regions = None,
+    study: options.Study = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Detect nuclei. Writes <name>.nuclei.csv and summary.csv."""
-    from ..cohort.outputs import NucleusAnalysis
-    from ..models.detection.log import LogDetector
-    from ..models.registry import load_detector
+    from ..analyses.detection.job import Detection
+    from ..cohort.outputs import BatchAnalysis, Formats
+    from ..models.devices import choose_device
     from ..stains.vectors import Stains
 
-    detector = load_detector(model)
+    detector = named_model(model, Detection.task, study)
     if sizes and not detector.card.capabilities.has_nucleus_sizes:
         raise HistonucleiError("--sizes applies only to --model log.")
     if stains_file and not detector.uses_stain_vectors:
         raise HistonucleiError("--stains applies only to --model log and log-cnn.")
-    analysis = NucleusAnalysis(
-        model=LogDetector(*sizes) if sizes else detector,
-        format=table_format,
-        threshold=threshold,
-        stains=Stains.load(stains_file) if stains_file else None,
-        **_common(region, tissue_sensitivity, keep_ink, device, scheduler),
+    given = Stains.load(stains_file) if stains_file else None
+    task = BatchAnalysis(
+        analysis=Detection(model=detector, threshold=threshold, sizes=sizes, stains=given),
+        formats=Formats(table_format),
+        region=region,
+        regions=region_source(regions, study, slides, output),
+        tissue_sensitivity=tissue_sensitivity,
+        keep_ink=keep_ink,
+        device=choose_device(device, remote=bool(scheduler)),
     )
-    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
+    run_batch(task, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def patches(
@@ -122,22 +138,28 @@ def patches(
     mpp: options.CohortMpp = None,
     override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
+    regions: options.Regions = None,
+    study: options.Study = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Classify patches. Writes <name>.patches.ome.tif: 0 is not analysed, then the classes."""
-    from ..cohort.outputs import PatchAnalysis
-    from ..models.registry import load_patch_model
+    from ..analyses.patches.job import PatchClassification
+    from ..cohort.outputs import BatchAnalysis, Formats
+    from ..models.devices import choose_device
 
-    analysis = PatchAnalysis(
-        model=load_patch_model(model),
-        stride=stride,
-        geojson=geojson,
-        probabilities=probabilities,
-        **_common(region, tissue_sensitivity, keep_ink, device, scheduler),
+    classifier = named_model(model, PatchClassification.task, study)
+    task = BatchAnalysis(
+        analysis=PatchClassification(model=classifier, stride=stride),
+        formats=Formats(labels=True, geojson=geojson, probabilities=probabilities),
+        region=region,
+        regions=region_source(regions, study, slides, output),
+        tissue_sensitivity=tissue_sensitivity,
+        keep_ink=keep_ink,
+        device=choose_device(device, remote=bool(scheduler)),
     )
-    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
+    run_batch(task, slides, output, mpp, override_mpp, workers, scheduler)
 
 
 def subtype(
@@ -150,45 +172,46 @@ def subtype(
         int,
         typer.Option(min=0, help="Judge a large slide on an even sample of so many; 0 for all."),
     ] = 1000,
-    regions: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="One slide's outlines, such as its cores: a row each."),
-    ] = None,
     tissue_sensitivity: options.TissueSensitivity = 0.5,
     keep_ink: options.KeepInk = False,
     mpp: options.CohortMpp = None,
     override_mpp: options.OverrideMpp = None,
     region: options.Region = None,
+    regions: options.Regions = None,
+    study: options.Study = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
 ) -> None:
     """Predict a subtype, for research use. Writes subtypes.csv."""
-    from ..cohort.outputs import SubtypeAnalysis
-    from ..cohort.scenes import expand
-    from ..models.registry import load_subtype_model
+    from ..analyses.subtype.job import SubtypePrediction
+    from ..cohort.outputs import BatchAnalysis
+    from ..models.devices import choose_device
 
-    common = _common(region, tissue_sensitivity, keep_ink, device, scheduler)
-    if regions and (region or len(expand(slides, output)) > 1):
-        raise HistonucleiError("--regions is for one slide at a time, and without --region.")
-    loaded = load_subtype_model(model)
+    predictor = named_model(model, SubtypePrediction.task, study)
+    task = BatchAnalysis(
+        analysis=SubtypePrediction(model=predictor, most_tiles=tiles),
+        region=region,
+        regions=region_source(regions, study, slides, output),
+        tissue_sensitivity=tissue_sensitivity,
+        keep_ink=keep_ink,
+        device=choose_device(device, remote=bool(scheduler)),
+    )
     require_writable(output)
     if not scheduler:
         with progress_bar() as bar:
-            loaded.method(common["device"], bar.counter("Downloading the backbone"))
-    analysis = SubtypeAnalysis(model=loaded, tiles=tiles, regions=regions, **common)
-    run_batch(analysis, slides, output, mpp, override_mpp, workers, scheduler)
+            predictor.method(task.device, bar.counter("Downloading the backbone"))
+    run_batch(task, slides, output, mpp, override_mpp, workers, scheduler)
 
 
-def _common(
-    region: object, sensitivity: float, keep_ink: bool, device: str, scheduler: str | None
-) -> dict[str, Any]:
-    """Return the settings that every analysis with a model shares."""
-    from ..models.devices import choose_device
+def export(
+    slides: options.Slides,
+    output: options.OutputFolder,
+    table_format: Format = TableFormat.csv,
+    study: options.Study = None,
+) -> None:
+    """Write saved work as the viewer shows it: <name>.nuclei.csv and regions.csv."""
+    from ..cohort.saved_export import SavedWorkExport
 
-    return {
-        "region": region,
-        "tissue_sensitivity": sensitivity,
-        "keep_ink": keep_ink,
-        "device": choose_device(device, remote=bool(scheduler)),
-    }
+    task = SavedWorkExport(study_folder(study), table_format)
+    run_batch(task, slides, output, None, None, None, None)

@@ -23,6 +23,7 @@ for command in (
     analyse.detect,
     analyse.patches,
     analyse.subtype,
+    analyse.export,
     evaluate.evaluate,
     describe.models,
 ):

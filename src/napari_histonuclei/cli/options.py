@@ -45,3 +45,17 @@ ModelFile = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The n
 Seed = Annotated[int, Option(min=0, help="Another seed gives another random start.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Steps = Annotated[int | None, Option(min=1, help="More is slower and usually better.")]
+Regions = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|DIR|saved",
+        help="Only in these regions, each with rows in regions.csv: one slide's file, a folder of "
+        "files named after the slides, or those drawn in the viewer.",
+    ),
+]
+Study = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR", help="The folder of saved work and models. The default is the last used."
+    ),
+]

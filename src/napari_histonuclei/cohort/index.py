@@ -12,10 +12,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from .. import __version__
+from ..analyses.result import PARTLY_UNREAD, Row
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
 from ..models.subtype.calibration import UNDETERMINED
-from .records import PARTLY_UNREAD, Analysis, Record, Row, Target, digest, readable
+from .records import Record, SlideTask, Target, digest, readable
 from .scenes import Scene
 
 INDEX_VERSION = 2
@@ -83,7 +84,7 @@ class Entry(BaseModel):
         return self.status == FAILED
 
     @classmethod
-    def of_result(cls, analysis: Analysis, scene: Scene, target: Target, record: Record) -> Entry:
+    def of_result(cls, analysis: SlideTask, scene: Scene, target: Target, record: Record) -> Entry:
         return cls(
             kind=target.kind,
             stem=target.stem,
@@ -98,7 +99,7 @@ class Entry(BaseModel):
 
     @classmethod
     def without_result(
-        cls, analysis: Analysis, scene: Scene, target: Target, status: str, cause: str
+        cls, analysis: SlideTask, scene: Scene, target: Target, status: str, cause: str
     ) -> Entry:
         row = _summary_row(analysis, scene, {})
         entry = cls(kind=target.kind, stem=target.stem, name=scene.name, rows=[row], message="")
@@ -114,7 +115,7 @@ class Entry(BaseModel):
         return Entry(kind=self.kind, stem=self.stem, name=self.name, rows=[row], message=cause)
 
 
-def _summary_row(analysis: Analysis, scene: Scene, result: Row) -> Row:
+def _summary_row(analysis: SlideTask, scene: Scene, result: Row) -> Row:
     """Put a result's values between the columns that every row has."""
     region = analysis.settings.get("region")
     leading = {"file": readable(scene.path)} | dict.fromkeys(analysis.columns)

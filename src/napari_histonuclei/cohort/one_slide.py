@@ -13,12 +13,12 @@ from .. import __version__
 from ..core.warnings import join_warnings
 from ..slides.slide import Slide
 from .records import (
-    Analysis,
     Context,
     HasSlideSettings,
     Outcome,
     Record,
     Say,
+    SlideTask,
     Target,
     readable,
     stamp,
@@ -46,7 +46,7 @@ class GivenMpp(NamedTuple):
 class SlideRun:
     """One analysis of one scene, and the place for its result."""
 
-    analysis: Analysis
+    analysis: SlideTask
     scene: Scene
     target: Target
     mpp: GivenMpp
@@ -81,7 +81,7 @@ class SlideRun:
             outcome = self.analysis(slide, staging, context)
             overview = Image.fromarray(outcome.picture)
             overview.save(staging.picture, quality=_OVERVIEW_QUALITY, comment=OVERVIEW_COMMENT)
-            record = self._record(slide, outcome, settings, stated_mpp=opened.mpp)
+            record = self._record(outcome.slide or slide, outcome, settings, stated_mpp=opened.mpp)
             publish([*outcome.files, staging.picture], record, self.target, say)
         return record
 
@@ -118,6 +118,7 @@ class SlideRun:
             legend=outcome.legend,
             warnings=outcome.warnings,
             tables=_as_saved(outcome.tables),
+            searched=None if outcome.searched is None else outcome.searched.wkb_hex,
         )
 
 

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..analyses.result import Row
 from ..core.atomic import discard, move, numbered, require_writable, scratch_path
 from ..core.errors import FileInUseError
 from ..core.locks import ProcessLock
 from ..exchange.tables import write_csv
 from .index import SLIDE_MISSING, Entry, Index
-from .records import Row, Say, digest
+from .records import Say, digest
 from .report import write_report
 from .result_files import keep_edited
 from .scenes import Scene

@@ -1,246 +1,147 @@
-"""The four analyses, each as what it writes for one slide."""
+"""Any analysis as a cohort's task: its scope on each slide, and the files for its result."""
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-
-from ..analyses.detection.job import DetectionJob, is_slow
-from ..analyses.detection.result import SAMPLE_STEP
-from ..analyses.patches.job import PatchJob
-from ..analyses.stains.fit import estimate_stains
-from ..analyses.stains.image import UNREAD_STEP, write_stain_image
-from ..analyses.subtype.job import Regions, SubtypeJob
-from ..analyses.subtype.result import NO_TISSUE, State, SubtypeResults
-from ..core.errors import HistonucleiError
+from ..analyses.contract import Analysis, Job
+from ..analyses.result import Result, Row
+from ..analyses.scope import Scope, make_scope
 from ..core.progress import LONG_SECONDS, describe_time
+from ..core.warnings import ResultWarning
 from ..exchange.map_export import export_patches, export_probabilities
 from ..exchange.nuclei_export import export_nuclei
 from ..inference.engine import default_workers
-from ..models.detection.detector import Detector
-from ..models.patches.sdae import PatchClassifier
-from ..models.subtype.model import SubtypeModel
 from ..slides.slide import Slide
-from ..slides.tissue import DEFAULT_SENSITIVITY, TissueMask, find_tissue
-from ..stains.deconvolution import normalise
-from ..stains.vectors import Stains
+from ..slides.tissue import DEFAULT_SENSITIVITY, find_tissue
 from .pictures import Picture
-from .records import PARTLY_UNREAD, Context, Outcome, Row, Target
+from .records import Context, Outcome, Target
+from .region_sources import RegionSource
+
+#: The tables of a result that join those of the whole folder.
+FOLDER_TABLES = ("regions", "region_classes")
+#: A run of no more tiles than this is over before an estimate would be of use.
+_FEWEST_TILES_TIMED = 8
+
+
+@dataclass(frozen=True)
+class Formats:
+    """Which files to write for each kind of result."""
+
+    #: The ending of a table of nuclei.
+    format: str = "csv"
+    #: A map as an image of labels, as regions for QuPath, and as probabilities.
+    labels: bool = False
+    geojson: bool = False
+    probabilities: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Common:
+class BatchAnalysis:
+    analysis: Analysis
+    formats: Formats = field(default_factory=Formats)
     region: tuple[int, int, int, int] | None = None
+    regions: RegionSource | None = None
     tissue_sensitivity: float = DEFAULT_SENSITIVITY
     keep_ink: bool = False
+    device: str = "cpu"
+
+    @property
+    def kind(self) -> str:
+        return self.analysis.name
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.analysis.columns
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        values = {one.name: getattr(self, one.name) for one in fields(self)}
-        if model := values.get("model"):
-            values |= {"model": model.card.name, "model_digest": model.fingerprint}
-            values["model_threshold"] = model.card.threshold
-        if stains := values.get("stains"):
-            values["stains"] = stains.model_dump()
-        if regions := values.get("regions"):
-            values["regions"] = hashlib.sha256(regions.read_bytes()).hexdigest()
-        return values
+        names = ("region", "tissue_sensitivity", "keep_ink", "device")
+        own = {name: getattr(self, name) for name in names}
+        return self.analysis.settings() | vars(self.formats) | own
 
-    def tissue(self, slide: Slide) -> TissueMask:
-        return find_tissue(
-            slide, sensitivity=self.tissue_sensitivity, exclude_ink=not self.keep_ink
-        )
+    def settings_for(self, path: Path, scene: int) -> dict[str, Any]:
+        return {"regions": self.regions and self.regions.digest(path, scene)}
 
-
-def _status(tissue: float, unread: float) -> Row:
-    if unread:
-        return {"status": PARTLY_UNREAD, "error": "Part of the file is damaged or out of reach."}
-    return {"status": "ok" if tissue else NO_TISSUE}
-
-
-def _areas(tissue_mm2: float, unread_mm2: float) -> Row:
-    areas = {"tissue_mm2": round(tissue_mm2, 6), "unread_mm2": round(unread_mm2, 6)}
-    return _status(tissue_mm2, unread_mm2) | areas
-
-
-@dataclass(frozen=True, kw_only=True)
-class NucleusAnalysis(_Common):
-    kind: ClassVar = "nuclei"
-    columns: ClassVar = (
-        "status",
-        "nuclei",
-        "tissue_mm2",
-        "nuclei_per_mm2",
-        "unread_mm2",
-        "threshold",
-    )
-    model: Detector
-    format: str
-    threshold: float | None
-    stains: Stains | None
-    device: str
+    def _scope(self, slide: Slide) -> tuple[Scope, tuple[ResultWarning, ...]]:
+        regions = None
+        warnings: tuple[ResultWarning, ...] = ()
+        if self.regions:
+            slide, regions, warnings = self.regions.read(slide)
+        sensitivity, exclude_ink = self.tissue_sensitivity, not self.keep_ink
+        tissue = find_tissue(slide, sensitivity=sensitivity, exclude_ink=exclude_ink)
+        return make_scope(slide, region=self.region, regions=regions, tissue=tissue), warnings
 
     def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
-        tissue = self.tissue(slide)
-        job = DetectionJob(
-            slide,
-            self.model,
-            region=self.region,
-            tissue=tissue,
-            stains=self.stains,
-            device=self.device,
-        )
-        threshold = job.threshold(self.threshold)
-        if is_slow(self.model) and len(job.tiles) > 8 and not context.engine["scheduler"]:
-            seconds = job.expected_seconds(context.engine["workers"] or default_workers())
-            if seconds > LONG_SECONDS:
-                context.say(f"{slide.name}: this will take about {describe_time(seconds)}.")
-        results = job.run(context.progress, checkpoint=target.checkpoint, **context.engine)
-        table, summary = results.table(threshold), results.summary(threshold)
-        export_nuclei(table, file := target.file(self.format), origin=slide.bounds_origin)
-        picture = Picture(slide, tissue)
-        picture.paint_density(table[["x", "y"]].to_numpy())
-        picture.mark_unread(results.unread_places(), 2 * SAMPLE_STEP * job.scale)
-        row = _areas(summary.tissue_mm2, summary.unread_mm2) | {
-            "nuclei": summary.nuclei,
-            "nuclei_per_mm2": summary.nuclei_per_mm2 and round(summary.nuclei_per_mm2, 1),
-            "threshold": threshold,
-        }
-        if "class" in table:
-            counts = table["class"].value_counts(sort=False)
-            row |= {f"nuclei_{name}": int(count) for name, count in counts.items()}
-        return Outcome([row], summary.describe(), [file], picture.finish(), picture.legend)
+        scope, warnings = self._scope(slide)
+        job = self.analysis.plan(scope, self.device)
+        result = run_in_cohort(job, target, context)
+        run_options = {"progress": context.progress, "checkpoint": target.checkpoint}
+        result, files = job.write_files(result, target.file, **run_options, **context.engine)
+        files += write_result(result, scope.slide, self.formats, target)
+        outcome = outcome_of(result, job, files)
+        return replace(outcome, warnings=(*warnings, *outcome.warnings))
 
 
-@dataclass(frozen=True, kw_only=True)
-class StainAnalysis(_Common):
-    kind: ClassVar = "stains"
-    columns: ClassVar = ("status", "stains")
-    stains: Stains | None
-    image: bool
+def run_in_cohort(job: Job[Any, Any, Any], target: Target, context: Context) -> Result:
+    """Run a job resumably, saying how long a slow one will take, and any first answer."""
+    name, engine = job.slide.name, context.engine
+    if len(job.tiles) > _FEWEST_TILES_TIMED and not engine["scheduler"]:
+        seconds = job.expected_seconds(engine["workers"] or default_workers()) or 0
+        if seconds > LONG_SECONDS:
+            context.say(f"{name}: this will take about {describe_time(seconds)}.")
+    parts = 0
 
-    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
-        tissue, files, unread = self.tissue(slide), [target.file("json")], np.empty((0, 2))
-        fitted = estimate_stains(slide, region=self.region, tissue=tissue, preset=self.stains)
-        if self.image:
-            files.insert(0, target.file("ome.tif"))
-            unread = write_stain_image(
-                files[0],
-                slide,
-                fitted,
-                region=self.region,
-                progress=context.progress,
-                checkpoint=target.checkpoint,
-                **context.engine,
-            )
-        fitted.save(files[-1])
-        picture = Picture(slide, tissue)
-        picture.painted = normalise(picture.plain, fitted)
-        picture.mark_unread(unread, UNREAD_STEP)
-        text = f"{' and '.join(fitted.names)}, {fitted.origin}"
-        row = _status(bool(tissue.mask.any()), len(unread)) | {"stains": text}
-        damage = " Part could not be read, and is blank." if len(unread) else ""
-        return Outcome([row], f"{text}.{damage}", files, picture.finish(), picture.legend)
+    def on_part(_: object, collected: Any) -> None:
+        nonlocal parts
+        parts += 1
+        if 1 < parts == job.parts_for_first_answer < len(job.tiles):
+            context.say(f"{name}, so far: {job.result(collected).message}")
+
+    return job.run(context.progress, on_part=on_part, checkpoint=target.checkpoint, **engine)
 
 
-@dataclass(frozen=True, kw_only=True)
-class PatchAnalysis(_Common):
-    kind: ClassVar = "patches"
-    columns: ClassVar = ("status", "tissue_mm2", "unread_mm2", "stride")
-    model: PatchClassifier
-    stride: float | None
-    geojson: bool
-    probabilities: bool
-    device: str
-
-    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
-        tissue = self.tissue(slide)
-        job = PatchJob(
-            slide,
-            self.model,
-            stride=self.stride,
-            region=self.region,
-            tissue=tissue,
-            device=self.device,
-        )
-        patches = job.run(context.progress, checkpoint=target.checkpoint, **context.engine)
-        files = [target.file(ending) for ending in ("ome.tif", "geojson")[: 1 + self.geojson]]
-        for file in files:
-            export_patches(patches, file, origin=slide.bounds_origin)
-        if self.probabilities:
+def write_result(result: Result, slide: Slide, formats: Formats, target: Target) -> list[Path]:
+    """Write a result's nuclei and map, and return the files."""
+    files = []
+    if result.nuclei is not None:
+        files.append(target.file(formats.format))
+        export_nuclei(result.nuclei, files[-1], origin=slide.bounds_origin)
+    if result.map is not None:
+        for ending, is_wanted in (("ome.tif", formats.labels), ("geojson", formats.geojson)):
+            if is_wanted:
+                files.append(target.file(ending))
+                export_patches(result.map, files[-1], origin=slide.bounds_origin)
+        if formats.probabilities:
             files.append(target.file("probabilities.ome.tif"))
-            export_probabilities(patches, files[-1])
-        picture = Picture(slide, tissue)
-        picture.paint_classes(patches.labels, patches.classes, patches.stride, patches.origin)
-        if patches.unread_places:
-            picture.mark_unread(np.concatenate(patches.unread_places), patches.stride)
-        row = _areas(patches.tissue_mm2, patches.unread_mm2) | {"stride": round(patches.stride, 4)}
-        for name, _, area, share in patches.areas().to_numpy().tolist():
-            row |= {f"mm2_{name}": area, f"share_{name}": share}
-        return Outcome([row], patches.describe(), files, picture.finish(), picture.legend)
+            export_probabilities(result.map, files[-1])
+    return files
 
 
-@dataclass(frozen=True, kw_only=True)
-class SubtypeAnalysis(_Common):
-    kind: ClassVar = "subtype"
-    columns: ClassVar = ("prediction", "confidence", "reason", "status")
-    model: SubtypeModel
-    tiles: int
-    #: A file of outlines, each of which gets its own row.
-    regions: Path | None = None
-    device: str
+def folder_tables(tables: dict[str, Any]) -> dict[str, list[Row]]:
+    return {name: tables[name].to_dict("records") for name in FOLDER_TABLES if name in tables}
 
-    def _regions(self, slide: Slide, context: Context) -> Regions:
-        if self.regions is None:
-            return self.region
-        from ..exchange.importing.reading import read_annotations
 
-        _, regions, notes, _ = read_annotations(self.regions, slide)
-        outlines = [(region.name or region.region_class, region.shape) for region in regions]
-        if not outlines:
-            raise HistonucleiError(f"{self.regions.name} outlines no region on {slide.name}.")
-        for note in notes:
-            context.say(note)
-        names = [name or "Region" for name, _ in outlines]
-        if len(set(names)) < len(names):
-            names = [f"{name} {number}" for number, name in enumerate(names, 1)]
-        return {name: shape for name, (_, shape) in zip(names, outlines, strict=True)}
-
-    def __call__(self, slide: Slide, target: Target, context: Context) -> Outcome:
-        tissue = self.tissue(slide)
-        job = SubtypeJob(
-            slide,
-            self.model,
-            region=self._regions(slide, context),
-            tissue=tissue,
-            most_tiles=self.tiles,
-            device=self.device,
-        )
-
-        def describe(found: SubtypeResults) -> str:
-            labelled = (
-                f"{name}: " * bool(self.regions) + found.describe(name) for name in found.regions
-            )
-            return " ".join(labelled)
-
-        def first(early: SubtypeResults) -> None:
-            context.say(f"{slide.name}, from a first sample: {describe(early)}")
-
-        results = job.run(context.progress, first, checkpoint=target.checkpoint, **context.engine)
-        picture = Picture(slide, tissue)
-        picture.paint_classes(results.paint(), self.model.card.classes, results.map_step)
-        unread = results.cells[results.states == State.UNREAD]
-        picture.mark_unread(
-            (unread[:, :2] + unread[:, 2:]) / 2, self.model.settings.tile * job.scale
-        )
-        table = results.table()
-        rows: list[Any] = (table if self.regions else table.drop(columns="region")).to_dict(
-            "records"
-        )
-        rows = [row | _status(row["reason"] != NO_TISSUE, row["tiles_unread"]) for row in rows]
-        return Outcome(rows, describe(results), [], picture.finish(), picture.legend)
+def outcome_of(result: Result, job: Job[Any, Any, Any], files: list[Path]) -> Outcome:
+    picture = Picture(job.slide, job.scope.tissue)
+    picture.painted = job.repaint(picture.painted)
+    if result.nuclei is not None:
+        picture.paint_density(result.nuclei[["x", "y"]].to_numpy())
+    if result.map is not None:
+        picture.paint_classes(result.map)
+    picture.mark_unread(result.unread)
+    picture.outline_regions(job.scope.regions)
+    return Outcome(
+        rows=result.rows,
+        message=result.message,
+        files=files,
+        picture=picture.finish(),
+        legend=picture.legend,
+        warnings=result.provenance.warnings,
+        tables=folder_tables(result.tables),
+        slide=job.slide,
+        searched=result.searched,
+    )

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
-from ..core.classes import as_rgb, map_colours
+from ..core.classes import ClassColours, as_rgb
+from ..core.geometry import grid_index, to_grid
+from ..core.maps import SlideMap
+from ..core.raster import rasterise
+from ..core.regions import Region
 from ..slides.slide import Slide
 from ..slides.source import UNREADABLE
 from ..slides.tissue import TissueMask
@@ -30,6 +35,7 @@ class Picture:
         self._step = max(1, max(slide.width, slide.height) / _SIDE)
         self._size = tuple(max(1, round(side / self._step)) for side in (slide.width, slide.height))
         self._mpp = slide.mpp
+        self._colours = ClassColours()
         self.plain = self._shrink(overview.rgb)
         self.painted = self.plain.copy()
         self._tissue = self._sample(tissue.mask, tissue.scale)
@@ -42,7 +48,7 @@ class Picture:
     def _sample(
         self, grid: NDArray[Any], step: float, origin: Sequence[float] = (0, 0), grow: bool = False
     ) -> NDArray[Any]:
-        """A grid of cells ``step`` level-0 pixels wide, in the picture's pixels; 0 outside it."""
+        """Bring a grid of ``step`` level-0 pixels into the picture's pixels; 0 outside it."""
         if grow:  # so that no part is too small to show
             return (
                 self._shrink(grid.astype(np.float32)) > 0
@@ -61,23 +67,18 @@ class Picture:
         blend = cv2.addWeighted(self.plain, 0.3, colours, 0.7, 0)
         cv2.copyTo(blend, where.view(np.uint8), self.painted)
 
-    def paint_classes(
-        self,
-        labels: NDArray[np.uint8],
-        classes: Sequence[str],
-        step: float,
-        origin: Sequence[float] = (0, 0),
-    ) -> None:
-        colours, shown = map_colours(classes), self._sample(labels, step, origin)
-        self._tint(
-            np.array([[0, 0, 0], *map(as_rgb, colours)], np.uint8).take(shown, axis=0), shown > 0
-        )
-        self.legend |= dict(zip(classes, colours, strict=True))
+    def paint_classes(self, class_map: SlideMap) -> None:
+        colours = self._colours.of(class_map.classes)
+        shown = self._sample(class_map.labels, class_map.step, class_map.origin)
+        palette = np.array([[0, 0, 0], *map(as_rgb, colours)], np.uint8)
+        self._tint(palette.take(shown, axis=0), shown > 0)
+        for label in np.unique(shown[shown > 0]).tolist():
+            self.legend[class_map.classes[label - 1]] = colours[label - 1]
 
     def paint_density(self, xy: NDArray[np.float64]) -> None:
         assert self._mpp
         (width, height), microns = self._size, self._step * self._mpp
-        x, y = ((xy + 0.5) // self._step).astype(int).clip(0, [width - 1, height - 1]).T
+        x, y = grid_index(xy, self._step).clip(0, [width - 1, height - 1]).T
         counts = np.bincount(y * width + x, minlength=width * height).reshape(height, width)
         # Smoothed at a coarser size, since a wide blur of a small image is slow.
         shrink = min(1, 2 * microns / _DENSITY_UM)
@@ -95,12 +96,19 @@ class Picture:
         names = ["few nuclei", *(f"{stop:,} per mm²" for stop in _DENSITY_STOPS[1:])]
         self.legend |= dict(zip(names, _DENSITY_COLOURS, strict=True))
 
-    def mark_unread(self, xy: NDArray[np.float64], side: float) -> None:
-        """Add squares of ``side`` level-0 pixels that could not be read at full resolution."""
-        x, y = ((xy + 0.5) // self._step).astype(int).clip(0, np.subtract(self._size, 1)).T
-        centres = np.zeros(self._unread.shape, np.uint8)
-        centres[y, x] = 1
-        self._unread |= cv2.dilate(centres, np.ones((math.ceil(side / self._step),) * 2)) > 0
+    def mark_unread(self, shape: BaseGeometry) -> None:
+        """Add an area that could not be read at full resolution, however small."""
+        if not shape.is_empty:
+            grown = shape.buffer(self._step, quad_segs=1)
+            self._unread |= rasterise(grown, self._step, (0, 0), self._unread.shape[:2])
+
+    def outline_regions(self, regions: Sequence[Region]) -> None:
+        for region in regions:
+            colour = self._colours[region.region_class]
+            rings = shapely.get_rings(shapely.get_parts(region.shape))
+            lines = [np.rint(to_grid(ring.coords, self._step)).astype(np.int32) for ring in rings]
+            cv2.polylines(self.painted, lines, True, as_rgb(colour), 1, cv2.LINE_AA)
+            self.legend.setdefault(f"{region.region_class} region".strip(), colour)
 
     def finish(self) -> NDArray[np.uint8]:
         outlined, painted = self.plain.copy(), self.painted.copy()

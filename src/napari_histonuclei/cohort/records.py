@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, JsonValue
+from shapely.geometry.base import BaseGeometry
 
 from .. import __version__
+from ..analyses.result import PARTLY_UNREAD, Row
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
 from ..core.progress import Progress
@@ -23,14 +25,12 @@ from ..slides.slide import Slide
 
 RECORD_FORMAT = "napari-histonuclei result"
 RECORD_VERSION = 2
-PARTLY_UNREAD = "partly unread"
 _MAX_RECORD_BYTES = 200_000_000
 #: Larger files, which take seconds to read, are known by their size and date alone.
 _MAX_DIGESTED_BYTES = 64_000_000
 #: Settings that choose which files are written, and do not change the result.
 _OUTPUT_OPTIONS = ("format", "geojson", "probabilities", "image")
 
-Row = dict[str, Any]
 #: Passes a sentence on to the user.
 Say = Callable[[str], None]
 
@@ -86,6 +86,9 @@ class Outcome:
     warnings: tuple[ResultWarning, ...] = ()
     #: Rows for further tables of the whole folder: those under "regions" go to regions.csv.
     tables: dict[str, list[Row]] = field(default_factory=dict)
+    #: The slide as it was analysed, if its pixel size came from saved work.
+    slide: Slide | None = None
+    searched: BaseGeometry | None = None
 
 
 class Context(NamedTuple):
@@ -97,7 +100,7 @@ class Context(NamedTuple):
     engine: Mapping[str, Any]
 
 
-class Analysis(Protocol):
+class SlideTask(Protocol):
     """What a cohort runs on each slide."""
 
     #: The middle of its files' names.
@@ -151,6 +154,8 @@ class Record(BaseModel):
     legend: dict[str, str]
     warnings: tuple[ResultWarning, ...] = ()
     tables: dict[str, list[dict[str, JsonValue]]] = {}
+    #: Where it looked, as hexadecimal WKB.
+    searched: str | None = None
 
     @property
     def wholly_read(self) -> bool:

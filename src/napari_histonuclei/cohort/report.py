@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from PIL import Image
 
 from .. import __version__
+from ..analyses.result import Row
 from .index import Entry
-from .records import Row
 
 if TYPE_CHECKING:
     from jinja2 import Template

@@ -10,13 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ..analyses.result import PARTLY_UNREAD
 from ..core.errors import explain
 from ..inference.engine import default_workers
 from ..slides.pixel_size import given_pixel_size
 from .index import FAILED, NOT_FINISHED, Entry
 from .one_slide import GivenMpp, SlideRun
 from .output_folder import REPORT, SUMMARY, OutputFolder
-from .records import PARTLY_UNREAD, Analysis, Context, Record, Target, readable
+from .records import Context, Record, SlideTask, Target, readable
 from .result_files import withdraw
 from .scenes import expand, scenes_of
 
@@ -66,7 +67,7 @@ class CohortResult(NamedTuple):
 
 
 def run_cohort(
-    analysis: Analysis,
+    analysis: SlideTask,
     paths: Sequence[Path],
     output: Path,
     listener: Listener,

@@ -7,17 +7,10 @@ import shapely
 from numpy.typing import ArrayLike, NDArray
 from shapely.geometry.base import BaseGeometry
 
+from .geometry import valid_area
+
 _ELLIPSE_VERTICES = 128
 _SPLINE_STEPS = 24
-
-
-def valid_area(shape: BaseGeometry) -> BaseGeometry:
-    """Repair a shape, and keep only the parts of it that have an area."""
-    valid = shapely.make_valid(shape, method="structure", keep_collapsed=False)
-    if isinstance(valid, shapely.Polygon | shapely.MultiPolygon):
-        return valid
-    areas = [part for part in shapely.get_parts(valid) if part.area]
-    return shapely.union_all(areas) if areas else shapely.Polygon()
 
 
 def polygon(vertices: ArrayLike) -> BaseGeometry:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import uuid
 from collections.abc import Iterable, Sequence
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field, replace
 
 import shapely
 from shapely.geometry.base import BaseGeometry
+
+from .geometry import valid_area
 
 #: The class of regions that are taken out of every count, map and training.
 EXCLUDE = "Exclude"
@@ -82,3 +85,16 @@ def with_distinct_names(regions: Sequence[Region], taken: Iterable[str] = ()) ->
         used.add(name.casefold())
         named.append(replace(region, name=name))
     return named
+
+
+def band_around(shape: BaseGeometry, *, outside: float, inside: float) -> BaseGeometry:
+    """Make a band along a shape's edge, reaching so many level-0 pixels out and in."""
+    return valid_area(shape.buffer(outside) - shape.buffer(-inside))
+
+
+def regions_digest(regions: Iterable[Region]) -> str:
+    """Give a digest that changes with any region's shape, name or class, but not its colour."""
+    digest = hashlib.sha256()
+    for region in regions:
+        digest.update(repr((region.name, region.region_class)).encode() + region.shape.wkb)
+    return digest.hexdigest()[:16]

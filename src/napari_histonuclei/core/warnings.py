@@ -29,7 +29,7 @@ def join_warnings(found: Iterable[ResultWarning]) -> str:
     return " ".join(dict.fromkeys(warning.text for warning in found))
 
 
-def issue_warnings(slide_name: str, found: Iterable[ResultWarning]) -> None:
-    """Pass warnings to Python's own mechanism, as coming from a public function's caller."""
+def issue_warnings(slide_name: str, found: Iterable[ResultWarning], *, callers: int = 1) -> None:
+    """Pass warnings to Python's own mechanism, as coming from so many ``callers`` further up."""
     for warning in found:
-        warnings.warn(f"{slide_name}: {warning.text}", HistonucleiWarning, stacklevel=3)
+        warnings.warn(f"{slide_name}: {warning.text}", HistonucleiWarning, stacklevel=2 + callers)

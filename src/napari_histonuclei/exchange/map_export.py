@@ -1,77 +1,92 @@
-"""Write a map of patches as OME-TIFF, or as GeoJSON regions for QuPath."""
+"""Write a map of classes as OME-TIFF, or as GeoJSON regions for QuPath."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import shapely
 import tifffile
 from numpy.typing import NDArray
-from shapely.geometry.base import BaseGeometry
 
 from .. import __version__
-from ..analyses.patches.result import PatchMap
 from ..core.atomic import atomic_path
-from ..core.classes import as_rgb, map_colours
+from ..core.classes import ClassColours
 from ..core.errors import HistonucleiError
+from ..core.geometry import to_corner_coordinates
+from ..core.maps import SlideMap
+from ..core.raster import trace
+from .qupath import REGION_METADATA, classification, write_features
 
-#: Regions are cut into squares of this many cells, since QuPath labours over one huge shape.
+#: Regions are cut into squares of this many of the map's, since QuPath labours over one huge shape.
 _BLOCK = 1024
 
 
 def export_patches(
-    patches: PatchMap, path: str | Path, *, origin: tuple[int, int] = (0, 0)
+    patches: SlideMap,
+    path: str | Path,
+    *,
+    origin: tuple[int, int] = (0, 0),
+    class_colours: Mapping[str, str] | None = None,
 ) -> None:
-    """Write the labels in the format that the file's ending names: .ome.tif or .geojson.
+    """Write a map of classes as an image of labels, or as regions for QuPath.
 
-    ``origin`` is the slide's ``bounds_origin``, from which QuPath counts. Only GeoJSON uses it.
+    Parameters
+    ----------
+    patches : SlideMap
+        From ``classify_patches``.
+    path : str or Path
+        Its ending names the format: ``.ome.tif`` or ``.geojson``.
+    origin : (int, int)
+        The slide's ``bounds_origin``, from which QuPath counts. Only GeoJSON uses it.
+    class_colours : mapping, optional
+        From the name of a class to ``#rrggbb``.
+
+    Examples
+    --------
+    >>> export_patches(classify_patches("case.svs"), "case.patches.ome.tif")
     """
     path = Path(path)
     if path.suffix.lower() in (".tif", ".tiff"):
         _write_image(patches, patches.labels, path, ["class"])
     elif path.suffix.lower() == ".geojson":
-        with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-            file.write('{"type":"FeatureCollection","features":[')
-            for number, feature in enumerate(_features(patches, origin)):
-                file.write((",\n" if number else "\n") + feature)
-            file.write("\n]}\n")
+        write_features(_features(patches, origin, class_colours), path)
     else:
         raise HistonucleiError(
             f"Cannot export to {path.name}: end the name in .ome.tif or .geojson."
         )
 
 
-def export_probabilities(patches: PatchMap, path: Path) -> None:
+def export_probabilities(patches: SlideMap, path: Path) -> None:
+    assert patches.probabilities is not None
     _write_image(patches, patches.probabilities, path, list(patches.classes))
 
 
 def _write_image(
-    patches: PatchMap, planes: NDArray[np.uint8], path: Path, names: list[str]
+    patches: SlideMap, planes: NDArray[np.uint8], path: Path, names: list[str]
 ) -> None:
-    size = patches.stride * patches.mpp
-    x, y = ([start * patches.mpp] * len(names) for start in patches.origin)
     about = {
         "labels": dict(enumerate(("not analysed", *patches.classes))),
-        "stride": patches.stride,
+        "stride": patches.step,
         "origin": patches.origin,
-        "model": patches.card.name,
+        "model": patches.model,
         "version": __version__,
     }
     metadata: dict[str, Any] = {
         "axes": "CYX"[-planes.ndim :],
         "Description": json.dumps(about),
-        "PhysicalSizeX": size,
-        "PhysicalSizeY": size,
         "Channel": {"Name": names},
-        "Plane": {"PositionX": x, "PositionY": y}
-        | {f"Position{axis}Unit": ["µm"] * len(names) for axis in "XY"},
     }
+    if patches.mpp:
+        metadata["Plane"] = {}
+        for axis, start in zip("XY", patches.origin, strict=True):
+            metadata[f"PhysicalSize{axis}"] = patches.step * patches.mpp
+            metadata["Plane"][f"Position{axis}"] = [start * patches.mpp] * len(names)
+            metadata["Plane"][f"Position{axis}Unit"] = ["µm"] * len(names)
     with atomic_path(path) as scratch:
         tifffile.imwrite(
             scratch,
@@ -85,38 +100,23 @@ def _write_image(
         )
 
 
-def outline(mask: NDArray[np.bool_]) -> BaseGeometry:
-    """The exact area of a mask, in which the first cell spans 0 to 1."""
-    # Contours run through pixels' centres. At twice the size, those round to cells' corners.
-    doubled = mask.view(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
-    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    corners = (np.concatenate(contours)[:, 0] + 1) // 2
-    ring = np.repeat(np.arange(len(contours)), [len(contour) for contour in contours])
-    fresh = np.append(True, np.diff(np.column_stack([corners, ring]), axis=0).any(axis=1))
-    rings = np.asarray(shapely.linearrings(corners[fresh], indices=ring[fresh]))
-    parent = hierarchy[0, :, 3]
-    shell = np.where(parent < 0, np.arange(len(parent)), parent)
-    order = np.lexsort([parent >= 0, shell])
-    polygons = shapely.polygons(
-        rings[order], indices=np.unique(shell[order], return_inverse=True)[1]
-    )
-    # A ring that passes a corner twice is not valid until it is split there.
-    valid = shapely.make_valid(polygons, method="structure", keep_collapsed=False)
-    return shapely.MultiPolygon(list(shapely.get_parts(valid)))
-
-
-def _features(patches: PatchMap, origin: tuple[int, int]) -> Iterator[str]:
-    colours = map_colours(patches.classes)
-    for top, left in product(*(range(0, side, _BLOCK) for side in patches.labels.shape)):
-        block = patches.labels[top : top + _BLOCK, left : left + _BLOCK]
-        # QuPath counts from the pixel's corner, as the map's origin does.
-        corner = np.subtract(patches.origin, origin) + np.multiply([left, top], patches.stride)
+def _features(
+    class_map: SlideMap, origin: tuple[int, int], class_colours: Mapping[str, str] | None
+) -> Iterator[list[str]]:
+    usual = dict(zip(class_map.classes, ClassColours().of(class_map.classes), strict=True))
+    colours = usual | dict(class_colours or {})
+    for top, left in product(*(range(0, side, _BLOCK) for side in class_map.labels.shape)):
+        block = class_map.labels[top : top + _BLOCK, left : left + _BLOCK]
+        first = (class_map.first[0] + left, class_map.first[1] + top)
         for label in np.unique(block[block > 0]).tolist():
-            shape = outline(block == label)
-            shape = shapely.set_coordinates(
-                shape, (shapely.get_coordinates(shape) * patches.stride + corner).round(2)
+            shape = trace(block == label, class_map.step, first)
+            shape = shapely.transform(
+                shape, lambda xy: (to_corner_coordinates(xy) - origin).round(2)
             )
-            named = {"name": patches.classes[label - 1], "color": as_rgb(colours[label - 1])}
-            properties = json.dumps({"objectType": "annotation", "classification": named})
+            name = class_map.classes[label - 1]
+            named = classification(name, colours[name])
+            properties = json.dumps(
+                {"objectType": "annotation", "classification": named, "metadata": REGION_METADATA}
+            )
             geometry = shapely.to_geojson(shape)
-            yield f'{{"type":"Feature","geometry":{geometry},"properties":{properties}}}'
+            yield [f'{{"type":"Feature","geometry":{geometry},"properties":{properties}}}']

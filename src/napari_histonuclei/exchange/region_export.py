@@ -11,8 +11,7 @@ import shapely
 
 from ..core.classes import as_rgb
 from ..core.errors import HistonucleiError
-from ..core.geometry import to_corner_coordinates
-from ..core.outlines import valid_area
+from ..core.geometry import to_corner_coordinates, valid_area
 from ..core.regions import QUPATH_IGNORE, Region
 from .qupath import REGION_METADATA, classification, write_features
 

@@ -1,90 +1,67 @@
-"""What every tiled analysis of one slide shares."""
+"""A function to run over tiles, with progress, and with checkpoints so that it can resume."""
 
 from __future__ import annotations
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from ..core.geometry import RegionLike, resolve_region
 from ..core.progress import Progress
-from ..slides.slide import Slide
-from ..slides.source import UNREADABLE
-from ..slides.tissue import TissueMask, find_tissue
 from .checkpoint import Checkpoint
 from .engine import run_tiles
 
+#: A tile, or whatever else one task works on.
 Unit = TypeVar("Unit", bound=tuple[int, ...])
-Result = TypeVar("Result")
+#: What one task gives.
+Part = TypeVar("Part")
 #: So few tiles are quicker to redo than to save.
 _FEWEST_SAVED = 5
 
 
-class SlideJob(ABC, Generic[Unit, Result]):
-    """Everything that is decided once for a slide. Calling it on a tile analyses that tile."""
+class TiledJob(ABC, Generic[Unit, Part]):
+    """Calling it on one of its ``tiles`` does the work of that tile."""
 
     tiles: list[Unit]
 
-    def __init__(
-        self, slide: Slide, region: RegionLike | None, tissue: TissueMask | None, device: str
-    ) -> None:
-        slide.require_brightfield()
-        self.slide = slide
-        self.region = resolve_region(slide, region)
-        self.device = device
-        self.readable_tissue = tissue = tissue or find_tissue(slide)
-        # What could not be read may be tissue, so it is tried again and then reported.
-        unreadable = slide.overview.gaps == UNREADABLE
-        if unreadable.any() and tissue.scale == slide.overview.scale:
-            tissue = TissueMask(tissue.mask | unreadable, tissue.scale)
-        self.tissue = tissue
+    @abstractmethod
+    def __call__(self, tile: Unit) -> Part: ...
 
     @abstractmethod
-    def __call__(self, tile: Unit) -> Result: ...
-
-    @property
-    @abstractmethod
-    def method(self) -> str:
-        """Equal for jobs on one slide whose results can stand side by side."""
-
-    @abstractmethod
-    def pack(self, result: Result) -> bytes | None:
-        """A result as bytes, or None if part of it was unread: a share may be back next time."""
-
-    @abstractmethod
-    def unpack(self, blob: bytes) -> Result: ...
-
     def fingerprint(self) -> str:
-        """Equal only for jobs that give the same results."""
-        digest = hashlib.sha256(f"{self.method} {self.device} {self.slide.revision()}".encode())
-        for part in (self.region.wkb, self.tissue.mask.tobytes()):
-            digest.update(part)
-        return digest.hexdigest()
+        """Give a text that is equal only for jobs that give the same results."""
 
-    def finished_tiles(
+    def pack(self, part: Part) -> bytes | None:
+        """Turn a part into bytes, or None if some was unread: a drive may be back next time."""
+        return None
+
+    def unpack(self, blob: bytes) -> Part:
+        """Undo ``pack``, in a job that has one."""
+        raise NotImplementedError
+
+    def stream(
         self,
         progress: Progress | None = None,
         checkpoint: Path | None = None,
         **engine_options: Any,
-    ) -> Generator[Result, None, None]:
-        """Run every tile, except those that this same job has already saved in ``checkpoint``.
+    ) -> Generator[Part, None, None]:
+        """Yield every tile's part, computing only those that ``checkpoint`` does not hold.
 
-        The caller deletes that file once the results are safely written.
+        The caller deletes that file once the results are safely written. ``engine_options`` are
+        those of ``run_tiles``.
         """
-        saving = checkpoint if len(self.tiles) >= _FEWEST_SAVED else None
-        with closing(self._results(saving, engine_options)) as results:
-            for done, result in enumerate(results, 1):
-                yield result
+        if checkpoint is None or len(self.tiles) < _FEWEST_SAVED:
+            parts = run_tiles(self, self.tiles, **engine_options)
+        else:
+            parts = self._resume(checkpoint, engine_options)
+        with closing(parts):
+            for done, part in enumerate(parts, 1):
+                yield part
                 if progress:
                     progress(done, len(self.tiles))
 
-    def _results(self, path: Path | None, options: dict[str, Any]) -> Generator[Result, None, None]:
-        if path is None:
-            yield from run_tiles(self, self.tiles, **options)
-            return
+    def _resume(self, path: Path, engine_options: dict[str, Any]) -> Generator[Part, None, None]:
         with Checkpoint(path, self.fingerprint()) as saved:
             waiting = []
             for tile in self.tiles:
@@ -92,8 +69,8 @@ class SlideJob(ABC, Generic[Unit, Result]):
                     yield self.unpack(blob)
                 else:
                     waiting.append(tile)
-            with closing(run_tiles(self, waiting, **options)) as results:
-                for tile, result in zip(waiting, results, strict=True):
-                    if blob := self.pack(result):
+            with closing(run_tiles(self, waiting, **engine_options)) as parts:
+                for tile, part in zip(waiting, parts, strict=True):
+                    if blob := self.pack(part):
                         saved.put(tile, blob)
-                    yield result
+                    yield part

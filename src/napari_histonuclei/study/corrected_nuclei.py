@@ -1,99 +1,125 @@
-"""The table of nuclei, which owns the truth: a model's detections under a person's corrections."""
+"""The nuclei that count: a model's detections under a person's corrections, less the excluded."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+import copy
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from shapely.geometry.base import BaseGeometry
 
-from ..analyses.detection.result import Detections, Summary, nucleus_table
-from ..core.classes import NO_CLASS, find_class
-from ..core.geometry import covers
+from ..analyses.detection.count import NucleusCount
+from ..analyses.detection.detections import Detections
+from ..analyses.summaries.searched import near_samples
+from ..core.classes import NO_CLASS
+from ..core.geometry import covers, pixel_box
 from ..core.grid import Bounds, Key, bounds_of, grid_bounds, grid_keys, group_by_square, grown
-from ..core.nuclei import who
-from ..models.detection.detector import LOWEST_SCORE, Candidates
+from ..core.maps import SlideMap
+from ..core.nuclei import Nuclei, who
+from ..models.detection.detector import LOWEST_SCORE
 from .corrections import Corrections
-from .marks import Edit, Kind, Points, join, make_points, places, positions, within
+from .density import BIN_UM, SearchedBins, density_map
+from .history import Edit
+from .marks import NO_MARKS, Kind, classed_by_person, join_marks, with_kind
 
 #: A candidate this close to a mark is the same nucleus, so the mark stands in its place.
 SAME_NUCLEUS_UM = 4.0
 #: The same for a kept point, and less than the distance between any two candidates.
 _SAME_CANDIDATE_UM = 1.8
-_CELL_UM = 512.0
-#: Bins of the density map along one side of a cell.
+#: Bins of the density map along one side of a block. Their numbers fit a byte.
 _BINS = 16
 
 
-def nearer_than(points: Points, others: Points, radius: float) -> NDArray[np.bool_]:
-    """Which of ``points`` have one of ``others`` within ``radius``."""
+def nearer_than(points: Nuclei, others: Nuclei, radius: float) -> NDArray[np.bool_]:
+    """Tell which of ``points`` have one of ``others`` within ``radius``."""
     if not len(points) or not len(others):
         return np.zeros(len(points), bool)
-    tree = KDTree(positions(others), balanced_tree=False, compact_nodes=False)
-    return np.isfinite(tree.query(positions(points), distance_upper_bound=radius)[0])
+    tree = KDTree(others.xy, balanced_tree=False, compact_nodes=False)
+    return np.isfinite(tree.query(points.xy, distance_upper_bound=radius)[0])
 
 
-class _Tally(NamedTuple):
-    threshold: float
-    total: int
-    per_bin: NDArray[np.intp]
-
-
-@dataclass
-class _Cell:
-    points: Points  # marks, and candidates of any score that no correction hides
-    rank: NDArray[np.float32]  # the score, or infinity for a mark
+@dataclass(frozen=True)
+class _Block:
+    #: Marks, and candidates of any score that no correction hides.
+    points: Nuclei
+    #: The score, or infinity for a mark.
+    rank: NDArray[np.float32]
     bins: NDArray[np.uint8]
-    beyond: int  # marks outside the tissue that was searched
-    _tally: _Tally | None = None
+    #: The number of marks outside the tissue that was searched.
+    beyond: int
+    _tallies: dict[object, tuple[int, NDArray[np.intp]]] = field(default_factory=dict)
 
-    def tally(self, threshold: float) -> _Tally:
-        if self._tally is None or self._tally.threshold != threshold:
-            bins = self.bins.compress(self.rank >= threshold)
-            per_bin = np.bincount(bins, minlength=_BINS**2).reshape(_BINS, _BINS)
-            self._tally = _Tally(threshold, len(bins), per_bin)
-        return self._tally
+    def tally(self, threshold: float, hidden: tuple[int, ...] = ()) -> tuple[int, NDArray[np.intp]]:
+        """Count the nuclei in all and in each bin, leaving out those with ``hidden`` labels."""
+        if (tally := self._tallies.get((threshold, hidden))) is None:
+            counted = self.rank >= threshold
+            if hidden:
+                counted &= ~np.isin(self.points.label, hidden)
+            bins = self.bins.compress(counted)
+            tally = len(bins), np.bincount(bins, minlength=_BINS**2).reshape(_BINS, _BINS)
+            if len(self._tallies) > 1:
+                self._tallies.clear()
+            self._tallies[threshold, hidden] = tally
+        return tally
 
 
-class NucleusTable:
-    """Merged cell by cell, so that an edit or a finished tile redoes only its own neighbourhood.
-
-    Only one thread may change it. Others may read it meanwhile.
-    """
+class CorrectedNuclei:
+    """Merged block by block, so that an edit or a finished tile redoes only its neighbourhood."""
 
     def __init__(self, width: int, height: int, mpp: float, corrections: Corrections) -> None:
+        self.size = (width, height)
         self.mpp = mpp
         self.corrections = corrections
         self.detections: Detections | None = None
         self.threshold = LOWEST_SCORE
-        self.extent: Bounds = (-0.5, -0.5, width - 0.5, height - 0.5)
+        self.excluded: BaseGeometry = shapely.Polygon()
+        self.extent: Bounds = pixel_box(0, 0, width, height).bounds
         self.reach = SAME_NUCLEUS_UM / mpp
-        self._side = _CELL_UM / mpp
-        self._cells: dict[Key, _Cell] = {}
-        self.refresh_around(Edit(added=corrections.marks()))
+        self._side = _BINS * BIN_UM / mpp
+        self._blocks: dict[Key, _Block] = {}
+        self._searched = SearchedBins()
 
-    def show(self, detections: Detections | None, threshold: float) -> None:
-        """Put another run's detections under the corrections."""
-        stale = set(self._cells)
-        self.detections, self.threshold = detections, threshold
-        if detections:
-            side = detections.tile_size * detections.scale
-            for key in detections.cells:
-                stale.update(self._keys(grown(grid_bounds(key, side), -1e-3)))
-        self._rebuild(stale)
+    def copy(self, corrections: Corrections) -> CorrectedNuclei:
+        """Make a snapshot, given one of the corrections."""
+        other = copy.copy(self)
+        other.corrections, other._blocks = corrections, dict(self._blocks)
+        other.detections = self.detections and self.detections.copy()
+        other._searched = self._searched.copy()
+        return other
 
-    def refresh(self, bounds: Bounds) -> None:
-        """Take in the detections that changed within ``bounds``."""
-        self._rebuild(self._keys(grown(bounds, -1e-3)))
+    def show(self, detections: Detections | None, threshold: float, excluded: BaseGeometry) -> None:
+        """Merge everything afresh, with another run's detections under the corrections."""
+        self.detections, self.threshold, self.excluded = detections, threshold, excluded
+        self._blocks, self._searched = {}, SearchedBins()
+        marks = self.corrections.marks()
+        self.refresh_tiles(detections.blocks if detections else ())
+        marked = {key for key, _ in group_by_square(marks["x"], marks["y"], self._side)}
+        self._rebuild(marked - self._blocks.keys())
+
+    def exclude(self, excluded: BaseGeometry) -> None:
+        """Leave out another area, in place of the last."""
+        changed = excluded.symmetric_difference(self.excluded)
+        self.excluded = excluded
+        for part in shapely.get_parts(changed):
+            if part.area:
+                self.refresh_tiles(self.detections.keys_in(part.bounds) if self.detections else ())
+                self._rebuild(key for key in self._keys(part.bounds) if key in self._blocks)
+
+    def refresh_tiles(self, keys: Collection[Key]) -> None:
+        """Take in blocks of the detections that have changed."""
+        if detections := self.detections:
+            self._searched.update(detections, keys, self.excluded)
+            areas = [grown(detections.bounds(key), -1e-3) for key in keys]
+            self._rebuild({key for area in areas for key in self._keys(area)})
 
     def refresh_around(self, edit: Edit) -> None:
         """Take in an edit that was applied to the corrections."""
-        marks = join([edit.removed, edit.added])
+        marks = Nuclei.join([edit.removed, edit.added])
         areas = [field.bounds for field in (*edit.checked, *edit.unchecked)]
         for _, group in group_by_square(marks["x"], marks["y"], self._side):
             areas.append(bounds_of(marks["x"][group], marks["y"][group], 0))
@@ -105,87 +131,87 @@ class NucleusTable:
         return grid_keys((left, top, right, bottom), self._side)
 
     def _rebuild(self, keys: Iterable[Key]) -> None:
+        model_classes = self.detections.card.classes if self.detections else ()
+        our_labels = self.corrections.class_list.labels_for(model_classes)
         for key in keys:
-            bounds = grid_bounds(key, self._side)
-            marks = self.corrections.marks(grown(bounds, self.reach))
+            self._blocks[key] = self._merge(grid_bounds(key, self._side), our_labels)
+
+    def _merge(self, bounds: Bounds, our_labels: NDArray[np.int16]) -> _Block:
+        points = NO_MARKS
+        if self.detections:
+            found = self.detections.select(0, bounds)
+            points = with_kind(found.with_columns(label=our_labels[found.label]), Kind.DETECTED)
+        marks = self.corrections.marks(grown(bounds, self.reach))
+        if len(marks) or self.corrections.fields:
             kept = marks["kind"] == Kind.KEPT
-            found = self._candidates(bounds)
-            hidden = (
-                self.corrections.is_checked(found)
-                | nearer_than(found, marks[~kept], self.reach)
-                | nearer_than(found, marks[kept], _SAME_CANDIDATE_UM / self.mpp)
-            )
-            standing = within(marks[marks["kind"] != Kind.DELETED], bounds)
-            points = join([found[~hidden] if hidden.any() else found, standing])
-            rank = np.where(points["kind"] == Kind.DETECTED, points["score"], np.inf)
-            column, row = (
-                ((points[axis] - start) * (_BINS / self._side)).astype(np.uint8).clip(0, _BINS - 1)
-                for axis, start in zip("xy", bounds, strict=False)
-            )
-            beyond = int((~self.searched(positions(standing))).sum()) if len(standing) else 0
-            self._cells[key] = _Cell(points, rank, row * _BINS + column, beyond)
+            hidden = self.corrections.is_checked(points)
+            hidden |= nearer_than(points, marks[~kept], self.reach)
+            hidden |= nearer_than(points, marks[kept], _SAME_CANDIDATE_UM / self.mpp)
+            standing = marks[marks["kind"] != Kind.DELETED].within(bounds)
+            points = Nuclei.join([points[~hidden], standing])
+        if len(points) and not self.excluded.is_empty:
+            points = points[~covers(self.excluded, points["x"], points["y"])]
 
-    def _candidates(self, bounds: Bounds) -> Points:
-        if self.detections is None:
-            return make_points([], Kind.DETECTED)
-        xy, score, label = self.detections.select(0, bounds)
-        names = self.corrections.classes
-        ours = np.array(
-            [*(find_class(names, name) for name in self.detections.card.classes), NO_CLASS]
-        )
-        return make_points(xy, Kind.DETECTED, score, ours[label])
+        is_mark = points["kind"] != Kind.DETECTED
+        places = (points.xy - bounds[:2]) * (_BINS / self._side)
+        column, row = places.astype(np.uint8).clip(0, _BINS - 1).T
+        beyond = int((~self.searched(points.xy[is_mark])).sum()) if is_mark.any() else 0
+        return _Block(points, np.where(is_mark, np.inf, points.score), row * _BINS + column, beyond)
 
-    def _cells_in(self, bounds: Bounds | None) -> list[_Cell]:
+    def _blocks_in(self, bounds: Bounds | None) -> list[_Block]:
         if bounds is None:
-            return list(self._cells.values())
-        return [self._cells[key] for key in self._keys(bounds) if key in self._cells]
+            return list(self._blocks.values())
+        return [self._blocks[key] for key in self._keys(bounds) if key in self._blocks]
 
-    def select(self, bounds: Bounds | None = None) -> Points:
-        """The nuclei that count now, within ``bounds`` if given."""
-        threshold = self.threshold
-        points = join([cell.points[cell.rank >= threshold] for cell in self._cells_in(bounds)])
-        return points if bounds is None else within(points, bounds)
+    def select(self, bounds: Bounds | None = None) -> Nuclei:
+        """Give the nuclei that count now, within ``bounds`` if given."""
+        blocks = self._blocks_in(bounds)
+        points = join_marks([block.points[block.rank >= self.threshold] for block in blocks])
+        return points if bounds is None else points.within(bounds)
 
-    def near(self, points: Points, radius: float) -> Points:
-        """The nuclei within ``radius`` of any of ``points``."""
+    def near(self, points: Nuclei, radius: float) -> Nuclei:
+        """Give the nuclei within ``radius`` of any of ``points``."""
         parts = []
         for _, group in group_by_square(points["x"], points["y"], self._side):
             around = self.select(bounds_of(points["x"][group], points["y"][group], radius))
             parts.append(around[nearer_than(around, points[group], radius)])
-        found = join(parts)
-        return found[np.unique(places(found), return_index=True)[1]]
+        found = join_marks(parts)
+        return found[np.unique(found.places, return_index=True)[1]]
+
+    def in_region(self, shape: BaseGeometry) -> Nuclei:
+        points = self.select(grown(shape.bounds, 1))
+        return points[covers(shape, points["x"], points["y"])]
 
     def count(self, bounds: Bounds | None = None) -> int:
-        """The number of nuclei in the cells that ``bounds`` touches."""
-        return sum(cell.tally(self.threshold).total for cell in self._cells_in(bounds))
+        """Count the nuclei in the blocks that ``bounds`` touches."""
+        return sum(block.tally(self.threshold)[0] for block in self._blocks_in(bounds))
 
-    def density(self) -> tuple[NDArray[np.float32], float]:
-        """Nuclei per mm² on a coarse grid, and that grid's step in level-0 pixels."""
-        step = self._side / _BINS
-        columns, rows = (int(np.ceil((edge + 0.5) / step)) for edge in self.extent[2:])
-        grid = np.zeros((rows + _BINS, columns + _BINS), np.float32)
-        for (column, row), cell in self._cells.items():
-            block = np.s_[row * _BINS : (row + 1) * _BINS, column * _BINS : (column + 1) * _BINS]
-            grid[block] = cell.tally(self.threshold).per_bin
-        return grid[:rows, :columns] / (step * self.mpp / 1000) ** 2, step
-
-    def summary(self) -> Summary:
-        areas = self.detections.areas_mm2() if self.detections else (0.0, 0.0)
-        return Summary(self.count(), *areas, sum(cell.beyond for cell in self._cells_in(None)))
+    def summary(self) -> NucleusCount:
+        beyond = sum(block.beyond for block in self._blocks.values())
+        return NucleusCount(self.count(), *self._searched.areas_mm2(), beyond)
 
     def searched(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return self.detections.searched(xy) if self.detections else np.zeros(len(xy), bool)
+        """Tell which (N, 2) positions lie in the tissue that was searched."""
+        if self.detections is None:
+            return np.zeros(len(xy), bool)
+        return near_samples(self.detections.on_searched_sample, self.detections.sample_step, xy)
 
-    def in_region(self, region: BaseGeometry) -> Points:
-        points = self.select(grown(region.bounds, 1))
-        return points[covers(region, points["x"], points["y"])]
+    def density(self, hidden: tuple[int, ...] = ()) -> SlideMap:
+        """Map the nuclei per mm² of searched tissue, leaving out those with ``hidden`` labels."""
+        step = self._side / _BINS
+        columns, rows = (int(np.ceil(side / step)) for side in self.size)
+        counts = np.zeros((rows + _BINS, columns + _BINS), np.float32)
+        for (column, row), block in self._blocks.items():
+            bins = np.s_[row * _BINS : (row + 1) * _BINS, column * _BINS : (column + 1) * _BINS]
+            counts[bins] = block.tally(self.threshold, hidden)[1]
+        searched = self._searched.shares((rows, columns), step, self.excluded)
+        return density_map(counts[:rows, :columns], searched, self.size, self.mpp)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each nucleus. ``source`` says whether a model or a person placed it."""
+        """Give a row for each nucleus. ``source`` says whether a model or a person placed it."""
         points = self.select()
-        classes = tuple(self.corrections.classes) if (points["label"] != NO_CLASS).any() else ()
+        classes = self.corrections.classes if (points.label != NO_CLASS).any() else ()
         columns = {"source": who(points["kind"] == Kind.PLACED)}
         if classes:
-            columns["class_source"] = who(np.isin(points["kind"], [Kind.PLACED, Kind.CLASSIFIED]))
-        nuclei = Candidates(positions(points), points["score"], points["label"])
-        return nucleus_table(nuclei, classes, self.mpp, **columns)
+            columns["class_source"] = who(classed_by_person(points))
+        return points.to_frame(classes, self.mpp, **columns)

@@ -1,53 +1,80 @@
-"""The folder for saved work and retrained models. Slides often sit on read-only shares."""
+"""A study's folder: saved work, models and class colours. Slides often sit on read-only shares."""
 
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import platformdirs
+from psygnal import Signal
 
 from ..core.atomic import atomic_path, require_writable
+from ..core.classes import ClassColours
+from ..core.errors import HistonucleiError
 from ..models.kinds import Task
 from ..models.model_file import SUFFIX
 from ..models.registry import bundled_names
 from ..slides.slide import Slide
 
 WORKSPACE_VARIABLE = "HISTONUCLEI_WORKSPACE"
+_COLOURS_VERSION = 1
+_COLOUR = re.compile("#[0-9a-f]{6}", re.IGNORECASE)
 
 
 def _choice_file() -> Path:
     return platformdirs.user_config_path("napari-histonuclei") / "workspace.txt"
 
 
-@dataclass(frozen=True)
-class Workspace:
-    path: Path
+class StudyFolder:
+    colours_changed = Signal()
+
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path).expanduser().absolute()
 
     @staticmethod
-    def current() -> Workspace:
+    def current() -> StudyFolder:
+        """Give the folder that was chosen last, or the one in the user's own data folder."""
         if chosen := os.environ.get(WORKSPACE_VARIABLE):
-            return Workspace(Path(chosen).expanduser())
+            return StudyFolder(Path(chosen))
         if _choice_file().exists():
-            return Workspace(Path(os.fsdecode(_choice_file().read_bytes())))
-        return Workspace(platformdirs.user_data_path("napari-histonuclei"))
+            return StudyFolder(Path(os.fsdecode(_choice_file().read_bytes())))
+        return StudyFolder(platformdirs.user_data_path("napari-histonuclei"))
 
     def make_current(self) -> None:
         require_writable(self.path)
         require_writable(_choice_file().parent)
         with atomic_path(_choice_file()) as scratch:
-            scratch.write_bytes(os.fsencode(self.path.absolute()))
-        if WORKSPACE_VARIABLE in os.environ:
-            os.environ[WORKSPACE_VARIABLE] = str(self.path)
+            scratch.write_bytes(os.fsencode(self.path))
+
+    # Saved work
 
     def work_file(self, slide: Slide) -> Path:
-        return self.path / "slides" / f"{slide.fingerprint}.sqlite"
+        """Give the file of a slide's work. It is found by its pixels if its header has changed."""
+        own = self.path / "slides" / f"{slide.fingerprint}.sqlite"
+        with suppress(OSError):
+            if not own.exists() and any(own.parent.glob("*.pixels")):
+                former = own.with_name(Path(self._pointer(slide).read_text("ascii")).name)
+                return former if former.is_file() else own
+        return own
+
+    def _pointer(self, slide: Slide) -> Path:
+        return self.path / "slides" / f"{slide.pixel_fingerprint}.pixels"
+
+    def remember_pixels(self, slide: Slide, work_file: Path) -> None:
+        """Note which work belongs to these pixels, for the day that the slide is anonymised."""
+        with suppress(HistonucleiError), atomic_path(self._pointer(slide)) as scratch:
+            scratch.write_text(work_file.name, "ascii")
 
     def work_files(self) -> list[Path]:
         return sorted((self.path / "slides").glob("*.sqlite"))
+
+    # Models
 
     def _models(self, task: Task) -> Path:
         return self.path / "models" / task
@@ -55,13 +82,59 @@ class Workspace:
     def model_files(self, task: Task) -> list[Path]:
         return sorted(self._models(task).glob(f"*{SUFFIX}"))
 
+    def model_names(self, task: Task) -> list[str]:
+        """List the bundled models, and then the study's own."""
+        return bundled_names(task) + [file.stem for file in self.model_files(task)]
+
+    def find_model(self, name: str, task: Task) -> str | Path:
+        """Give the file of one of the study's models. Anything else is returned as it is."""
+        if name.lower() in bundled_names() or Path(name).is_file():
+            return name
+        own = (file for file in self.model_files(task) if file.stem.casefold() == name.casefold())
+        return next(own, name)
+
     def new_model_file(self, name: str, task: Task) -> Path:
-        """A path for a model named ``name``, numbered so that it replaces nothing."""
+        """Give a path for a model named ``name``, numbered so that it replaces nothing."""
         require_writable(self._models(task))
         name = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", name).strip(" .")[:80] or "model"
-        taken = {
-            other.lower() for other in bundled_names() + [f.stem for f in self.model_files(task)]
-        }
+        taken = {other.lower() for other in bundled_names() + self.model_names(task)}
         names = itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))
         free = next(candidate for candidate in names if candidate.lower() not in taken)
         return self._models(task) / f"{free}{SUFFIX}"
+
+    # Colours
+
+    @cached_property
+    def _colours(self) -> ClassColours:
+        # Colours are no loss of work, so a file that cannot be read counts as none.
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            saved = json.loads((self.path / "colours.json").read_bytes())["colours"]
+            return ClassColours({k: v for k, v in saved.items() if _COLOUR.fullmatch(v)})
+        return ClassColours()
+
+    def colours(self, names: Iterable[str]) -> list[str]:
+        """Give the colour of each class, which stays the same on every slide of the study."""
+        known = len(self._colours.chosen)
+        colours = self._colours.of(names)
+        if len(self._colours.chosen) > known:
+            with suppress(HistonucleiError):  # they follow from the names well enough
+                self._save_colours()
+        return colours
+
+    def class_colours(self, names: Iterable[str]) -> dict[str, str]:
+        """Give the same by name, as the exports take them."""
+        listed = [name for name in names if name]
+        return dict(zip(listed, self.colours(listed), strict=True))
+
+    def recolour(self, colours: dict[str, str], *, only_new: bool = False) -> None:
+        """Give classes other colours, or with ``only_new`` those that have none yet."""
+        chosen, given = self._colours.chosen, ClassColours(colours).chosen
+        self._colours.chosen = given | chosen if only_new else chosen | given
+        self.colours_changed.emit()
+        self._save_colours()
+
+    def _save_colours(self) -> None:
+        content = {"format_version": _COLOURS_VERSION, "colours": self._colours.chosen}
+        if self.path.is_dir():
+            with atomic_path(self.path / "colours.json", durable=False) as scratch:
+                scratch.write_text(json.dumps(content, indent=1), "ascii")

@@ -1,15 +1,14 @@
-"""The records that corrections are made of."""
+"""Marks: the nuclei that a person placed, classified, confirmed or deleted."""
 
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from shapely.geometry.base import BaseGeometry
 
 from ..core.classes import NO_CLASS
+from ..core.nuclei import Nuclei
 
 
 class Kind(IntEnum):
@@ -29,60 +28,34 @@ class Kind(IntEnum):
     DELETED = 5
 
 
-POINT = np.dtype([("x", "f8"), ("y", "f8"), ("score", "f4"), ("kind", "u1"), ("label", "i2")])
-Points = NDArray[np.void]
-NO_POINTS: Points = np.empty(0, POINT)
+def with_kind(nuclei: Nuclei, kind: ArrayLike, class_given: ArrayLike = False) -> Nuclei:
+    """Add the columns that say who placed each nucleus, and whether a person gave its class."""
+    kinds, given = np.asarray(kind, np.uint8), np.asarray(class_given, bool)
+    return nuclei.with_columns(kind=kinds, class_given=given)
 
 
 def make_points(
-    xy: ArrayLike, kind: ArrayLike, score: ArrayLike = np.nan, label: ArrayLike = NO_CLASS
-) -> Points:
-    positions = np.reshape(xy, (-1, 2))
-    points = np.empty(len(positions), POINT)
-    points["x"], points["y"] = positions.T
-    points["kind"], points["score"], points["label"] = kind, score, label
-    return points
+    xy: ArrayLike,
+    kind: ArrayLike,
+    score: ArrayLike = np.nan,
+    label: ArrayLike = NO_CLASS,
+    class_given: ArrayLike = False,
+) -> Nuclei:
+    return with_kind(Nuclei.at(xy, score, label), kind, class_given)
 
 
-def altered(points: Points, **fields: Any) -> Points:
-    points = points.copy()
-    for name, value in fields.items():
-        points[name] = value
-    return points
+NO_MARKS = make_points([], Kind.PLACED)
 
 
-def join(parts: list[Points]) -> Points:
-    # As bytes, because NumPy compares the fields of every part otherwise.
-    return np.concatenate([part.view(np.uint8) for part in [NO_POINTS, *parts]]).view(POINT)
+def join_marks(parts: list[Nuclei]) -> Nuclei:
+    return Nuclei.join(parts) if parts else NO_MARKS
 
 
-def positions(points: Points) -> NDArray[np.float64]:
-    return np.column_stack([points["x"], points["y"]])
-
-
-def places(points: Points) -> NDArray[np.complex128]:
-    """One comparable number for each position. No two marks share a place."""
-    return np.asarray(points["x"] + 1j * points["y"])
-
-
-def classed_by_person(points: Points) -> NDArray[np.bool_]:
+def classed_by_person(points: Nuclei) -> NDArray[np.bool_]:
     """Tell which points have a class that a person gave or confirmed. Only those teach it."""
-    return np.isin(points["kind"], [Kind.PLACED, Kind.CLASSIFIED])
+    return points["class_given"]
 
 
-def within(points: Points, bounds: tuple[float, float, float, float]) -> Points:
-    left, top, right, bottom = bounds
-    x, y = points["x"], points["y"]
-    return points[(x >= left) & (x < right) & (y >= top) & (y < bottom)]
-
-
-class Edit(NamedTuple):
-    """One undoable step, saved in one transaction."""
-
-    removed: Points = NO_POINTS
-    added: Points = NO_POINTS
-    unchecked: tuple[BaseGeometry, ...] = ()
-    checked: tuple[BaseGeometry, ...] = ()
-
-    def inverse(self) -> Edit:
-        return Edit(self.added, self.removed, self.checked, self.unchecked)
+def is_among(points: Nuclei, others: Nuclei) -> NDArray[np.bool_]:
+    """Tell which points are at the very place of one of ``others``. No two marks share a place."""
+    return np.isin(points.places, others.places)

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
+from ..core.geometry import from_grid
 from ..core.grid import Key
+from ..core.raster import rasterise
 
 #: Strokes are compared and saved in squares of this side.
 CHUNK = 256
@@ -68,13 +71,21 @@ class Strokes:
     def copy(self) -> Strokes:
         return Strokes(self.width, self.height, list(self.classes), dict(self.chunks))
 
+    def without(self, excluded: BaseGeometry) -> Strokes:
+        """Make a copy that has no paint in an excluded area, for training."""
+        other = self.copy()
+        for (column, row), chunk in self.chunks.items():
+            inside = rasterise(excluded, self.scale, (column * CHUNK, row * CHUNK), (CHUNK, CHUNK))
+            other.apply({(column, row): chunk * ~inside})
+        return other
+
     def painted(self) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
         """The (N, 2) level-0 centres of the painted pixels, and their labels."""
         places, labels = [np.empty((0, 2), int)], [np.empty(0, np.uint8)]
         for key, chunk in sorted(self.chunks.items()):
             places.append(np.argwhere(chunk)[:, ::-1] + np.multiply(key, CHUNK))
             labels.append(chunk[chunk > 0])
-        return (np.concatenate(places) + 0.5) * self.scale - 0.5, np.concatenate(labels)
+        return from_grid(np.concatenate(places), self.scale), np.concatenate(labels)
 
 
 def _windows(image: NDArray[np.uint8]) -> Iterator[tuple[Key, NDArray[np.uint8]]]:

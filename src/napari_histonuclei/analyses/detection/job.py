@@ -3,196 +3,211 @@
 from __future__ import annotations
 
 import time
-import warnings
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from ...core.errors import HistonucleiError
-from ...core.geometry import RegionLike, covers
-from ...core.progress import Progress
+from ...core.geometry import covers, from_grid, grid_index, valid_area
+from ...core.nuclei import Nuclei
 from ...inference.engine import default_workers
-from ...inference.job import SlideJob
-from ...inference.tiles import TILE_SIZE, Tile, plan_tiles
+from ...inference.tiles import TILE_SIZE, Tile, grid_side, plan_tiles
 from ...models.detection.architecture import GRID
 from ...models.detection.detector import LOWEST_SCORE, Candidates, Detector
-from ...models.devices import choose_device
+from ...models.detection.log import LogDetector
+from ...models.kinds import Task
 from ...models.registry import DEFAULT_DETECTOR, ModelLike, load_detector
-from ...slides.slide import Slide, open_slide
 from ...slides.source import UNREADABLE
-from ...slides.tissue import TissueMask
 from ...stains.vectors import H_AND_E, Stains
+from ..contract import Analysis, Job
+from ..result import Provenance, Result, area_columns
+from ..scope import Scope
 from ..stains.fit import estimate_stains, stains_for_log
-from .result import SAMPLE_STEP, Detections, TileResult, pack, unpack, wanted_samples
+from ..summaries.areas import LEVELS, region_tables
+from ..summaries.counts import CountedWith, count_nuclei, describe_search, with_region_names
+from ..summaries.searched import SearchedTissue
+from .count import NucleusCount
+from .detections import SAMPLE_STEP, DetectedTile, Detections, wanted_samples
 
 #: At this pixel size a lymphocyte is three pixels across.
 COARSEST_MPP = 2.2
 #: A nucleus cut by the image's edge can peak this many model pixels outside it.
 _EDGE_SLACK = 2.0
+#: The side of the piece on which a slow detector is timed.
+_TIMED_SIDE = 256
 
 
-def is_slow(detector: Detector) -> bool:
-    """Whether a user should be told how long it will take before it starts."""
-    return detector.card.capabilities.slow
+@dataclass(frozen=True, kw_only=True)
+class Detection(Analysis):
+    name: ClassVar = "nuclei"
+    title: ClassVar = "Nuclei"
+    task: ClassVar = Task.DETECT
+    columns: ClassVar = (
+        *("status", "nuclei", "tissue_mm2"),
+        *("nuclei_per_mm2", "unread_mm2", "threshold"),
+    )
+
+    model: ModelLike = DEFAULT_DETECTOR
+    #: None is the model's own.
+    threshold: float | None = None
+    #: The smallest and largest nucleus in µm, for a detector that takes them.
+    sizes: tuple[float, float] | None = None
+    #: None estimates them for each slide.
+    stains: Stains | None = None
+    tile_size: int = TILE_SIZE
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not LOWEST_SCORE <= self.threshold <= 1:
+            raise HistonucleiError(f"The threshold must be between {LOWEST_SCORE} and 1.")
+
+    @cached_property
+    def loaded_model(self) -> Detector:
+        detector = load_detector(self.model)
+        if self.sizes and detector.card.capabilities.has_nucleus_sizes:
+            return LogDetector(*self.sizes)
+        return detector
+
+    def plan(self, scope: Scope, device: str = "cpu") -> DetectionJob:
+        return DetectionJob(self, scope, device)
 
 
-class DetectionJob(SlideJob[Tile, TileResult]):
-    def __init__(
-        self,
-        slide: Slide,
-        model: ModelLike = DEFAULT_DETECTOR,
-        *,
-        region: RegionLike | None = None,
-        tissue: TissueMask | None = None,
-        stains: Stains | None = None,
-        tile_size: int = TILE_SIZE,
-        device: str = "cpu",
-    ) -> None:
-        self.detector = load_detector(model)
-        super().__init__(slide, region, tissue, device)
-        self.mpp = slide.require_mpp()
+class DetectionJob(Job[Tile, DetectedTile, Detections]):
+    model: Detector
+
+    def __init__(self, detection: Detection, scope: Scope, device: str) -> None:
+        super().__init__(detection, scope, device)
+        card = self.model.card
+        self.mpp = self.slide.require_mpp()
         if self.mpp > COARSEST_MPP:
             raise HistonucleiError(
-                f"At {self.mpp:.3g} µm per pixel, {slide.name} is too coarse to show nuclei. "
+                f"At {self.mpp:.3g} µm per pixel, {self.slide.name} is too coarse to show nuclei. "
                 "Use a scan at 10x or more."
             )
-        self.scale = self.detector.card.mpp / self.mpp
-        if self.detector.uses_stain_vectors:
-            wanted = self.detector.card.capabilities.stain_estimate
-            fit = stains_for_log if wanted == "standard" else estimate_stains
-            self.stains = stains or fit(slide, tissue=self.readable_tissue)
-        else:
-            self.stains = stains or H_AND_E.replace(white=slide.overview.white)
-        tile_size = min(tile_size, self.detector.largest_tile)
-        self.tiles = plan_tiles(self.tissue, self.region, self.scale, tile_size)
-        self.tile_size = -(-tile_size // GRID) * GRID
+        self.scale = card.mpp / self.mpp
+        self.threshold = card.threshold if detection.threshold is None else detection.threshold
+        self.stains = detection.stains or self._estimate_stains()
+        tile_size = min(detection.tile_size, self.model.largest_tile)
+        self.tiles = plan_tiles(scope.possible_tissue, scope.area, self.scale, tile_size)
+        self.tile_size = grid_side(tile_size)
 
-    def empty_results(self) -> Detections:
-        return Detections(self.detector.card, self.mpp, self.tile_size)
+    def _estimate_stains(self) -> Stains:
+        wanted = self.model.card.capabilities.stain_estimate
+        if wanted == "glass":
+            return H_AND_E.replace(white=self.slide.overview.white)
+        fit = stains_for_log if wanted == "standard" else estimate_stains
+        return fit(self.slide, tissue=self.scope.tissue)
 
     @property
     def method(self) -> str:
         colours = self.stains.model_dump_json(exclude={"origin"})
-        return f"{self.detector.fingerprint} {self.mpp} {self.tile_size} {colours}"
+        return f"{self.model.fingerprint} {self.mpp} {self.tile_size} {colours}"
 
-    def pack(self, result: TileResult) -> bytes | None:
-        return None if result.coverage[1].any() else pack(result)
+    def pack(self, part: DetectedTile) -> bytes | None:
+        return None if part.coverage[1].any() else part.pack()
 
-    def unpack(self, blob: bytes) -> TileResult:
-        return unpack(blob)
+    def unpack(self, blob: bytes) -> DetectedTile:
+        return DetectedTile.unpack(blob)
 
-    def expected_seconds(self, workers: int) -> float:
-        """How long the run should take, from the time that a small piece takes on this computer."""
-        halo, side = self.detector.halo, 256
-        piece = np.full((side, side, 3), 200, np.uint8)
-        self.detector.detect(piece[: 2 * halo + 8, : 2 * halo + 8], self.stains, self.device)
+    def expected_seconds(self, workers: int) -> float | None:
+        if not self.model.card.capabilities.slow:
+            return None
+        halo = self.model.halo
+        piece = np.full((_TIMED_SIDE, _TIMED_SIDE, 3), 200, np.uint8)
+        smallest = 2 * halo + GRID
+        self.model.detect(piece[:smallest, :smallest], self.stains, self.device)  # loads it
         start = time.perf_counter()
-        self.detector.detect(piece, self.stains, self.device)
+        self.model.detect(piece, self.stains, self.device)
         # log-cnn's windows lie wholly inside what it is given, so it works on a halo less.
-        pace = (time.perf_counter() - start) / (side - halo) ** 2
+        seconds_per_pixel = (time.perf_counter() - start) / (_TIMED_SIDE - halo) ** 2
         pixels = sum((tile.width + halo) * (tile.height + halo) for tile in self.tiles)
-        return pace * pixels / max(1, min(workers, default_workers(), len(self.tiles)))
+        busy_workers = max(1, min(workers, default_workers(), len(self.tiles)))
+        return seconds_per_pixel * pixels / busy_workers
 
-    def __call__(self, tile: Tile) -> TileResult:
-        halo, scale = self.detector.halo, self.scale
+    def __call__(self, tile: Tile) -> DetectedTile:
+        halo, scale, tissue = self.model.halo, self.scale, self.scope.possible_tissue
         corner = np.array([tile.x, tile.y])
         size = np.array([tile.width, tile.height])
-        rgb, gaps = self.slide.read(
-            *(corner - halo).tolist(), *(size + 2 * halo).tolist(), scale=scale
-        )
-        found = self.detector.detect(rgb, self.stains, self.device)
+        window = [*(corner - halo).tolist(), *(size + 2 * halo).tolist()]
+        rgb, gaps = self.slide.read(*window, scale=scale)
+        found = self.model.detect(rgb, self.stains, self.device)
 
-        xy = (found.xy + (corner - halo + 0.5)) * scale - 0.5
-        inside = xy.clip(0, [self.slide.width - 1, self.slide.height - 1]).round(2)
+        xy = from_grid(found.xy + (corner - halo), scale)
+        on_slide = xy.clip(0, [self.slide.width - 1, self.slide.height - 1]).round(2)
+        keep = (abs(xy - on_slide) <= _EDGE_SLACK * scale + 1).all(axis=1)
         # Each point belongs to the one tile whose core holds it.
-        local = np.floor((inside + 0.5) / scale).astype(int) - corner
-        keep = ((local >= 0) & (local < size) & (abs(xy - inside) <= _EDGE_SLACK * scale + 1)).all(
-            axis=1
-        )
-        keep &= self.tissue.contains(inside) & covers(self.region, *inside.T)
+        in_tile = grid_index(on_slide, scale) - corner
+        keep &= ((in_tile >= 0) & (in_tile < size)).all(axis=1)
+        keep &= tissue.contains(on_slide) & covers(self.scope.area, *on_slide.T)
 
-        wanted = wanted_samples(tile, scale, self.tissue, self.region)
+        wanted = wanted_samples(tile, scale, tissue, self.scope.area)
         unread = np.zeros_like(wanted)
         if gaps is not None:
             core = gaps[halo:-halo, halo:-halo] == UNREADABLE
             unread = core[SAMPLE_STEP // 2 :: SAMPLE_STEP, SAMPLE_STEP // 2 :: SAMPLE_STEP]
-            keep[keep] = ~core[local[keep, 1], local[keep, 0]]
-        candidates = Candidates(inside, found.score.round(4), found.label).select(keep)
-        return TileResult(tile, candidates, np.stack([wanted & ~unread, wanted & unread]))
+            keep[keep] = ~core[in_tile[keep, 1], in_tile[keep, 0]]
+        candidates = Nuclei.at(on_slide, found.score.round(4), found.label)[keep]
+        return DetectedTile(tile, candidates, np.stack([wanted & ~unread, wanted & unread]))
 
-    def run(self, progress: Progress | None = None, **options: Any) -> Detections:
-        """``options`` are those of ``finished_tiles``."""
-        results = self.empty_results()
-        for result in self.finished_tiles(progress, **options):
-            results.add(result, self.region)
-        return results
+    def new_collector(self) -> Detections:
+        return Detections(self.model.card, self.mpp, self.tile_size)
 
-    def threshold(self, chosen: float | None) -> float:
-        """Check a threshold, or supply the model's own."""
-        if chosen is not None and not LOWEST_SCORE <= chosen <= 1:
-            raise HistonucleiError(f"The threshold must be between {LOWEST_SCORE} and 1.")
-        return self.detector.card.threshold if chosen is None else chosen
+    def table(self, candidates: Nuclei) -> pd.DataFrame:
+        """Give a row for each candidate that counts as a nucleus."""
+        nuclei = candidates[candidates.score >= self.threshold]
+        table = nuclei.to_frame(self.model.card.classes, self.mpp)
+        return with_region_names(table, self.scope.regions)
 
+    def check(self, collected: Detections, nuclei: Nuclei | None = None) -> Provenance:
+        """Give the provenance, with warnings that draw on the nuclei that were found."""
+        nuclei = collected.select(self.threshold) if nuclei is None else nuclei
+        found = Candidates(nuclei.xy, nuclei.score, nuclei.label)
+        return self.provenance(unread_mm2=collected.areas_mm2()[1], nuclei=found)
 
-def detect_nuclei(
-    slide: Any,
-    *,
-    model: ModelLike = DEFAULT_DETECTOR,
-    mpp: float | None = None,
-    threshold: float | None = None,
-    region: RegionLike | None = None,
-    tissue: TissueMask | None = None,
-    stains: Stains | None = None,
-    tile_size: int = TILE_SIZE,
-    workers: int | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> pd.DataFrame:
-    """Find the centre of every nucleus.
+    def result(self, collected: Detections) -> Result:
+        scope, card = self.scope, self.model.card
+        nuclei, unread = collected.select(self.threshold), collected.unread_shape()
+        count = NucleusCount(len(nuclei), *collected.areas_mm2())
+        provenance = self.check(collected, nuclei)
+        searched = SearchedTissue(
+            slide_size=(self.slide.width, self.slide.height),
+            mpp=self.mpp,
+            step=collected.sample_step,
+            tissue=scope.possible_tissue,
+            limit=scope.area if unread.is_empty else valid_area(scope.area - unread),
+        )
+        source = CountedWith(self.slide.name, card.name, self.threshold, self.mpp)
 
-    Parameters
-    ----------
-    slide, mpp
-        Anything that ``open_slide`` takes.
-    model
-        A bundled model's name, a model file or a loaded model.
-    threshold
-        The lowest score that counts; by default the model's own.
-    region
-        ``(x, y, width, height)`` or a shapely shape, in level-0 pixels.
-    tissue, stains
-        Override what is otherwise estimated once for the slide.
-    tile_size, workers, scheduler
-        How the work is divided, which does not change the result.
-    progress
-        Called with the tiles done and the tiles in all. Raise from it to cancel.
+        table = self.table(nuclei)
+        table.attrs.update(
+            tissue_mm2=count.tissue_mm2,
+            nuclei_per_mm2=count.nuclei_per_mm2,
+            unread_mm2=count.unread_mm2,
+            warnings=[warning.text for warning in provenance.warnings],
+            slide_path=self.slide.path and str(self.slide.path),
+            scene=self.slide.scene,
+        )
+        describe_search(table, searched, scope.regions, source)
 
-    Returns
-    -------
-    One row for each nucleus: ``x`` and ``y`` in level-0 pixels, ``score``, ``class`` if the model
-    has classes, ``x_um`` and ``y_um``. ``attrs`` holds ``tissue_mm2``, ``nuclei_per_mm2`` and
-    ``unread_mm2``.
-    """
-    job = DetectionJob(
-        open_slide(slide, mpp=mpp),
-        model,
-        region=region,
-        tissue=tissue,
-        stains=stains,
-        tile_size=tile_size,
-        device=choose_device(device, remote=bool(scheduler)),
-    )
-    threshold = job.threshold(threshold)
-    results = job.run(progress, workers=workers, scheduler=scheduler)
-    table, summary = results.table(threshold), results.summary(threshold)
-    table.attrs.update(
-        tissue_mm2=summary.tissue_mm2,
-        nuclei_per_mm2=summary.nuclei_per_mm2,
-        unread_mm2=summary.unread_mm2,
-    )
-    if summary.unread_mm2:
-        warnings.warn(f"{job.slide.name} is damaged. {summary.describe()}", stacklevel=2)
-    return table
+        row = area_columns(count.tissue_mm2, count.unread_mm2)
+        row["nuclei"] = count.nuclei
+        row["nuclei_per_mm2"] = count.nuclei_per_mm2 and round(count.nuclei_per_mm2, 1)
+        row["threshold"] = self.threshold
+        for label, name in enumerate(card.classes):
+            row[f"nuclei_{name}"] = int(np.count_nonzero(nuclei.label == label))
+
+        tables = {}
+        if scope.regions:
+            counts = count_nuclei(nuclei, card.classes, scope.regions, searched, source, LEVELS)
+            tables = region_tables(counts)
+        return Result(
+            provenance=provenance,
+            message=count.describe(),
+            rows=[row],
+            searched=scope.area,
+            unread=unread,
+            nuclei=table,
+            tables=tables,
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.geometry import RegionLike, covers, resolve_region
+from ...core.geometry import RegionLike, covers, from_grid, grid_index, resolve_region
 from ...slides.slide import Slide
 from ...slides.tissue import TissueMask, find_tissue
 from ...stains.macenko import fit_macenko, fit_strengths
@@ -13,6 +13,8 @@ from ...stains.vectors import H_AND_E, Stains
 
 _PATCHES = 40
 _PATCH = 96
+#: Patches are chosen among so many random places in the tissue.
+_PLACES = 20_000
 _SAMPLE_MPP = 0.5
 
 
@@ -23,10 +25,10 @@ def sample_tissue(
     tissue = tissue or find_tissue(slide)
     shape = resolve_region(slide, region)
     scale = max(1, round(_SAMPLE_MPP / (slide.mpp or _SAMPLE_MPP)))
-    left, top, right, bottom = (int(edge + 0.5) // tissue.scale for edge in shape.bounds)
+    left, top, right, bottom = grid_index(shape.bounds, tissue.scale).tolist()
     rows, columns = np.nonzero(tissue.mask[top : bottom + 1, left : right + 1])
-    order = np.random.default_rng(0).choice(len(rows), min(len(rows), 20_000), replace=False)
-    xy = (np.column_stack([columns[order] + left, rows[order] + top]) + 0.5) * tissue.scale - 0.5
+    chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), _PLACES), replace=False)
+    xy = from_grid(np.column_stack([columns[chosen] + left, rows[chosen] + top]), tissue.scale)
     inside = covers(shape, *xy.T)
     corners = (xy[inside] if inside.any() else xy) // (scale * _PATCH) * _PATCH
     distinct = np.sort(np.unique(corners, axis=0, return_index=True)[1])[:_PATCHES]
@@ -34,7 +36,8 @@ def sample_tissue(
     parts = [np.empty((0, 3), np.uint8)]
     for x, y in corners[distinct].astype(int).tolist():
         rgb = slide.read(x, y, _PATCH, _PATCH, scale=scale).rgb
-        at_x, at_y = ((np.arange(start, start + _PATCH) + 0.5) * scale - 0.5 for start in (x, y))
+        at_x = from_grid(np.arange(x, x + _PATCH), scale)
+        at_y = from_grid(np.arange(y, y + _PATCH), scale)
         parts.append(rgb[tissue.on_grid(at_x, at_y) & covers(shape, at_x, at_y[:, None])])
     return np.concatenate(parts)
 

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import cv2
 import imagecodecs
 import numpy as np
+import shapely
 import tifffile
-from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from ...core.atomic import atomic_path
-from ...core.geometry import RegionLike, resolve_region
+from ...core.geometry import RegionLike, resolve_region, to_corner_coordinates
+from ...core.raster import trace
 from ...inference.checkpoint import Checkpoint
 from ...inference.engine import run_tiles
 from ...slides.slide import Slide
@@ -24,8 +26,8 @@ from ...stains.deconvolution import mix
 from ...stains.vectors import Stains
 
 _SIDE = 512
-#: Unread areas are reported as places this many pixels apart.
-UNREAD_STEP = 8
+#: Unread areas are outlined in steps of this many pixels.
+_UNREAD_STEP = 8
 #: Densities are stored in steps this fine, which is below 8-bit noise and compresses well.
 _STEPS_PER_DENSITY = 512
 
@@ -36,24 +38,20 @@ class _FileTile(NamedTuple):
     y: int
 
 
-def _compress(
-    slide: Slide, stains: Stains, tile: _FileTile
-) -> tuple[list[bytes], NDArray[np.float64]]:
-    """The three channels as the file stores them, and level-0 places that could not be read."""
+def _compress(slide: Slide, stains: Stains, tile: _FileTile) -> tuple[list[bytes], BaseGeometry]:
+    """Give the three channels as the file stores them, and the area that could not be read."""
     rgb, gaps = slide.read(tile.x, tile.y, _SIDE, _SIDE, scale=tile.scale)
     density = mix(rgb, stains, _STEPS_PER_DENSITY * np.eye(3))
     np.rint(density, out=density)
     density = density * np.float32(1 / _STEPS_PER_DENSITY) + np.float32(0)  # no negative zeros
-    unread = np.empty((0, 2), int)
-    if gaps is not None:
-        unread = np.argwhere(gaps[::UNREAD_STEP, ::UNREAD_STEP] == UNREADABLE)
-    return (
-        [
-            bytes(imagecodecs.deflate_encode(plane.tobytes(), level=1))
-            for plane in cv2.split(density)
-        ],
-        (unread[:, ::-1] * float(UNREAD_STEP) + tile[1:]) * tile.scale,
-    )
+    channels = [
+        bytes(imagecodecs.deflate_encode(plane.tobytes(), level=1)) for plane in cv2.split(density)
+    ]
+    if gaps is None:
+        return channels, shapely.Polygon()
+    unread = gaps[::_UNREAD_STEP, ::_UNREAD_STEP] == UNREADABLE
+    first = (tile.x // _UNREAD_STEP, tile.y // _UNREAD_STEP)
+    return channels, trace(unread, _UNREAD_STEP * tile.scale, first)
 
 
 def write_stain_image(
@@ -65,13 +63,15 @@ def write_stain_image(
     region: RegionLike | None = None,
     progress: Callable[[int, int], None] | None = None,
     **engine_options: Any,
-) -> NDArray[np.float64]:
-    """Write three float32 channels that span the slide or region, and return the unread places.
+) -> BaseGeometry:
+    """Write three float32 channels that span the slide or region, and return the unread area.
 
     The file holds one channel after another, so tiles wait in ``checkpoint``, which the caller
     deletes. An interrupted run resumes from it.
     """
-    left, top, right, bottom = (round(edge + 0.5) for edge in resolve_region(slide, region).bounds)
+    left, top, right, bottom = (
+        np.rint(to_corner_coordinates(resolve_region(slide, region).bounds)).astype(int).tolist()
+    )
     scales = [1]
     while max(right - left, bottom - top) / scales[-1] > 2048:
         scales.append(scales[-1] * 4)
@@ -84,7 +84,8 @@ def write_stain_image(
         ]
         for scale, (height, width) in zip(scales, shapes, strict=True)
     ]
-    tiles, unread = [tile for plan in plans for tile in plan], [np.empty((0, 2))]
+    tiles = [tile for plan in plans for tile in plan]
+    unread: list[BaseGeometry] = [shapely.Polygon()]
     metadata: dict[str, Any] = {"axes": "CYX", "Channel": {"Name": list(stains.channel_names)}}
     if slide.mpp:
         metadata |= {"PhysicalSizeX": slide.mpp, "PhysicalSizeY": slide.mpp}
@@ -94,12 +95,12 @@ def write_stain_image(
         waiting = [t for t in tiles if any(saved.get((*t, n)) is None for n in (3, 2, 1, 0))]
         task = partial(_compress, slide, stains)
         with closing(run_tiles(task, waiting, **engine_options)) as results:
-            for done, (tile, (channels, places)) in enumerate(
+            for done, (tile, (channels, missing)) in enumerate(
                 zip(waiting, results, strict=True), 1
             ):
-                for number, blob in enumerate(channels if len(places) else [*channels, b""]):
+                for number, blob in enumerate([*channels, b""] if missing.is_empty else channels):
                     saved.put((*tile, number), blob)
-                unread.append(places)
+                unread.append(missing)
                 if progress:
                     progress(len(tiles) - len(waiting) + done, len(tiles))
 
@@ -124,4 +125,4 @@ def write_stain_image(
                     subfiletype=0 if scale == 1 else 1,
                     metadata=metadata if scale == 1 else None,
                 )
-    return np.concatenate(unread)
+    return shapely.union_all(unread)

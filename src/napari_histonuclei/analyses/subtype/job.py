@@ -3,189 +3,204 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ...core.errors import HistonucleiError
-from ...core.geometry import RegionLike, resolve_region
+from ...core.geometry import valid_area, whole_slide
 from ...core.grid import Bounds
 from ...core.progress import Progress
-from ...inference.job import SlideJob
-from ...models.devices import choose_device
-from ...models.registry import ModelLike, load_subtype_model
-from ...slides.slide import Slide, open_slide
-from ...slides.tissue import TissueMask
-from .result import NO_TISSUE, State, SubtypeBatch, SubtypeResults
-from .tiles import BATCH, plan_cells, read_tile, tile_scale
+from ...core.regions import Region, included_regions
+from ...models.kinds import Task
+from ...models.registry import ModelLike
+from ...models.subtype.model import SubtypeModel
+from ..contract import Analysis, Job
+from ..result import NO_TISSUE, Result, status_columns
+from ..scope import Scope
+from .painting import paint
+from .tiles import BATCH, plan_boxes, read_tile, tile_scale
+from .verdicts import PlannedRegion, SubtypeBatch, TileState, TileVerdicts
 
 WHOLE = "whole image"
 #: An even sample of this many tiles gives a class's share to within about three in a hundred.
 MOST_TILES = 1000
 #: The tiles of each region on which a first answer rests.
-FIRST_TILES = 48
+_FIRST_TILES = 48
 _MOST_ENLARGEMENT = 2.2
 
-Regions = RegionLike | Mapping[str, RegionLike] | None
-Cells = tuple[int, ...]
+#: Indices of the boxes that go through the network together.
+Batch = tuple[int, ...]
 
 
-class SubtypeJob(SlideJob[Cells, SubtypeBatch]):
-    """Its units of work are batches of cells, ordered so that any beginning is an even sample."""
+@dataclass(frozen=True, kw_only=True)
+class SubtypePrediction(Analysis):
+    name: ClassVar = "subtype"
+    title: ClassVar = "Subtypes"
+    task: ClassVar = Task.SUBTYPE
+    columns: ClassVar = ("prediction", "confidence", "reason", "status")
 
-    def __init__(
-        self,
-        slide: Slide,
-        model: ModelLike,
-        *,
-        region: Regions = None,
-        tissue: TissueMask | None = None,
-        most_tiles: int | None = MOST_TILES,
-        device: str = "cpu",
-    ) -> None:
-        self.model = load_subtype_model(model)
-        if not isinstance(region, Mapping):
-            region = {WHOLE if region is None else "region": resolve_region(slide, region)}
-        if not region or (most_tiles or 0) < 0:
-            raise HistonucleiError("There is nothing to analyse: give a region, and some tiles.")
-        shapes, self._obstacles = {}, {}
-        for name, one in region.items():
-            try:
-                shapes[name] = resolve_region(slide, one)
-            except HistonucleiError:
-                if len(region) == 1:
-                    raise
-                self._obstacles[name] = "it lies outside the slide"
-        super().__init__(slide, shapely.union_all([*shapes.values()]), tissue, device)
-        card, settings = self.model.card, self.model.settings
-        self.scale = tile_scale(slide, settings, card.mpp)
-        side = settings.tile * self.scale
+    model: ModelLike
+    #: A larger region is judged on an even sample of this many tiles. None or 0 takes them all.
+    most_tiles: int | None = MOST_TILES
 
-        parts, self._regions = [np.empty((0, 4))], {}
-        self._bounds: list[Bounds] = []
-        for name in region:
-            cells = plan_cells(shapes[name], self.tissue, side) if name in shapes else parts[0]
-            if obstacle := self._obstacles.get(name) or self._obstacle(cells, shapes[name], side):
-                self._obstacles[name], cells = obstacle, parts[0]
-            self._regions[name] = np.arange(len(cells)) + sum(map(len, parts))
-            parts.append(cells)
-            self._bounds += [shapes[name].bounds] * len(cells) if len(cells) else []
-        self.cells = np.concatenate(parts)
-        turn = np.concatenate([np.arange(len(own)) for own in self._regions.values()])
+    def __post_init__(self) -> None:
+        if (self.most_tiles or 0) < 0:
+            raise HistonucleiError("There is nothing to analyse: ask for some tiles.")
+
+    def plan(self, scope: Scope, device: str = "cpu") -> SubtypeJob:
+        return SubtypeJob(self, scope, device)
+
+
+class SubtypeJob(Job[Batch, SubtypeBatch, TileVerdicts]):
+    """Its batches are ordered so that any beginning is an even sample of every region."""
+
+    model: SubtypeModel
+    judges_regions = True
+
+    def __init__(self, settings: SubtypePrediction, scope: Scope, device: str) -> None:
+        super().__init__(settings, scope, device)
+        self.scale = tile_scale(self.slide, self.model.settings, self.model.card.mpp)
+        self._side = self.model.settings.tile * self.scale
+        self.regions: list[PlannedRegion] = []
+        #: For each box, the bounds of its region, which its tile must stay within.
+        self._limits: list[Bounds] = []
+        boxes = [np.empty((0, 4))]
+        for region in included_regions(scope.regions) or [self._unnamed_region()]:
+            shape = valid_area(region.shape & scope.area)
+            own = plan_boxes(shape, scope.possible_tissue, self._side)
+            obstacle = self._obstacle(own, shape)
+            own = own[:0] if obstacle else own
+            indices = len(self._limits) + np.arange(len(own))
+            self.regions.append(PlannedRegion(region, indices, obstacle))
+            self._limits += [shape.bounds] * len(own)
+            boxes.append(own)
+        self.boxes = np.concatenate(boxes)
+
+        turn = np.concatenate([np.arange(len(planned.boxes)) for planned in self.regions])
         order = np.argsort(turn, kind="stable")
-        order = order[turn[order] < (most_tiles or np.inf)].tolist()
-        self.tiles = [tuple(order[i : i + BATCH]) for i in range(0, len(order), BATCH)]
-        #: After this many batches every region has a first answer.
-        self.first_answer = -(-int((turn < FIRST_TILES).sum()) // BATCH)
+        wanted = order[turn[order] < (settings.most_tiles or np.inf)].tolist()
+        self.tiles = [tuple(wanted[i : i + BATCH]) for i in range(0, len(wanted), BATCH)]
+        self.parts_for_first_answer = -(-int((turn < _FIRST_TILES).sum()) // BATCH)
 
-    def _obstacle(self, cells: np.ndarray, shape: BaseGeometry, side: float) -> str | None:
-        left, top, right, bottom = shapely.bounds(shape)
+    def _unnamed_region(self) -> Region:
+        is_whole = self.scope.area.bounds == whole_slide(self.slide).bounds
+        return Region(self.scope.area, WHOLE if is_whole else "region")
+
+    def _obstacle(self, boxes: NDArray[np.float64], shape: BaseGeometry) -> str:
+        """Say why a region cannot be judged, if so."""
         name, settings, slide = self.model.card.name, self.model.settings, self.slide
-        if not len(cells) and len(plan_cells(shape, None, side)):
+        if shape.is_empty:
+            return "it lies outside the slide, or is excluded"
+        if not len(boxes) and len(plan_boxes(shape, None, self._side)):
             return NO_TISSUE
         if self.scale * _MOST_ENLARGEMENT < 1:
             return f"its magnification is too low for {name}"
-        if not len(cells) or min(right - left, bottom - top) < side / 2:
-            size = f"{side * slide.mpp:.0f} µm" if slide.mpp else f"{side:.0f} pixels"
+        left, top, right, bottom = shape.bounds
+        if not len(boxes) or min(right - left, bottom - top) < self._side / 2:
+            size = f"{self._side * slide.mpp:.0f} µm" if slide.mpp else f"{self._side:.0f} pixels"
             return f"it is too small or narrow: {name} looks at {size} at a time"
-        if (
-            slide.mpp
-            and not settings.resolutions
-            and not settings.is_field(slide.width, slide.height)
-        ):
+        is_slide = slide.mpp and not settings.is_field(slide.width, slide.height)
+        if is_slide and not settings.resolutions:
             return f"{name} cannot match its magnification: train it again, giving the pixel size"
-        return None
+        return ""
 
     @property
     def method(self) -> str:
-        cells = hashlib.sha256(self.cells.tobytes()).hexdigest()
-        return f"{self.model.fingerprint} {self.scale} {cells}"
+        boxes = hashlib.sha256(self.boxes.tobytes()).hexdigest()
+        return f"{self.model.fingerprint} {self.scale} {boxes}"
 
-    def __call__(self, tile: Cells) -> SubtypeBatch:
+    def prepare(self, progress: Progress | None = None) -> None:
+        if self.tiles:
+            self.model.method(self.device, progress)
+
+    def __call__(self, tile: Batch) -> SubtypeBatch:
         side = self.model.settings.tile
         tiles = [
-            read_tile(self.slide, self.cells[i], side, self.scale, self._bounds[i]) for i in tile
+            read_tile(self.slide, self.boxes[index], side, self.scale, self._limits[index])
+            for index in tile
         ]
-        read = np.array([one is not None for one in tiles])
-        states = np.full(len(tile), State.UNREAD, np.uint8)
+        was_read = np.array([one is not None for one in tiles])
+        states = np.full(len(tile), TileState.UNREAD, np.uint8)
         probabilities = np.zeros((len(tile), len(self.model.card.classes)), np.float32)
-        if read.any():
-            found = self.model.classify(np.array([t for t in tiles if t is not None]), self.device)
-            states[read] = np.where(np.isnan(found[:, 0]), State.UNFAMILIAR, State.JUDGED)
-            probabilities[read] = np.nan_to_num(found)
+        if was_read.any():
+            pixels = np.array([one for one in tiles if one is not None])
+            found = self.model.classify(pixels, self.device)
+            is_unlike = np.isnan(found[:, 0])
+            states[was_read] = np.where(is_unlike, TileState.OUT_OF_DISTRIBUTION, TileState.JUDGED)
+            probabilities[was_read] = np.nan_to_num(found)
         return SubtypeBatch(np.array(tile), states, probabilities)
 
-    def pack(self, result: SubtypeBatch) -> bytes | None:
-        whole = State.UNREAD not in result.states
-        return bytes(safetensors.numpy.save(result._asdict())) if whole else None
+    def pack(self, part: SubtypeBatch) -> bytes | None:
+        if TileState.UNREAD in part.states:
+            return None
+        return bytes(safetensors.numpy.save(part._asdict()))
 
     def unpack(self, blob: bytes) -> SubtypeBatch:
         return SubtypeBatch(**safetensors.numpy.load(blob))
 
-    def empty_results(self) -> SubtypeResults:
-        size = (self.slide.width, self.slide.height)
-        return SubtypeResults(self.model, self.cells, self._regions, self._obstacles, size)
+    def new_collector(self) -> TileVerdicts:
+        return TileVerdicts(self.model, self.boxes, self.regions)
 
-    def run(
-        self,
-        progress: Progress | None = None,
-        on_first: Callable[[SubtypeResults], None] | None = None,
-        **options: Any,
-    ) -> SubtypeResults:
-        """``on_first`` sees the first answer, if more is to come. ``options`` are those of
-        ``finished_tiles``."""
-        results = self.empty_results()
-        if self.tiles and not options.get("scheduler"):
-            self.model.method(self.device, progress)
-        for done, batch in enumerate(self.finished_tiles(progress, **options), 1):
-            results.add(batch)
-            if on_first and done == self.first_answer < len(self.tiles):
-                on_first(results)
-        return results
+    def answers(self, collected: TileVerdicts) -> pd.DataFrame:
+        """Give the public table: a row for each region."""
+        return pd.DataFrame([collected.row(one, collected.verdict(one)) for one in self.regions])
 
+    def result(self, collected: TileVerdicts) -> Result:
+        """Besides "regions", its tables are "answers", "figures" and "tiles"."""
+        verdicts = [collected.verdict(planned) for planned in self.regions]
+        answers = self.answers(collected)
+        sentences, figures = [], []
+        for planned, verdict in zip(self.regions, verdicts, strict=True):
+            sentences.append(collected.describe(planned, verdict))
+            measure, values = collected.figures(verdict)
+            figures += [(planned.region.name, measure, *item) for item in values.items()]
+        tables = {
+            "answers": answers.assign(sentence=sentences),
+            "figures": pd.DataFrame(figures, columns=["region", "measure", "class", "value"]),
+            "tiles": collected.tile_table(),
+        }
 
-def predict_subtype(
-    slide: Any,
-    model: ModelLike,
-    *,
-    mpp: float | None = None,
-    region: Regions = None,
-    tissue: TissueMask | None = None,
-    most_tiles: int | None = MOST_TILES,
-    workers: int | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
-    progress: Progress | None = None,
-) -> pd.DataFrame:
-    """Give class probabilities, and name a class only where that has proved right. For research.
+        has_regions = bool(included_regions(self.scope.regions))
+        if self.scope.regions:
+            tables["regions"] = self._region_table(answers)
+        if has_regions:
+            sentences = [
+                f"{name}: {text}" for name, text in zip(answers["region"], sentences, strict=True)
+            ]
+        rows: list[Any] = (answers if has_regions else answers.drop(columns="region")).to_dict(
+            "records"
+        )
+        for row in rows:
+            row |= status_columns(
+                has_tissue=row["reason"] != NO_TISSUE, has_unread=row["tiles_unread"] > 0
+            )
 
-    Parameters
-    ----------
-    model
-        ``"colorectal"``, ``"breast"``, a model file or a loaded model. Each is for one organ.
-    region
-        As for ``detect_nuclei``, or a dictionary of such regions by name.
-    most_tiles
-        A larger region is judged on an even sample of this many tiles. None takes them all.
+        unread_boxes = shapely.box(*self.boxes[collected.states == TileState.UNREAD].T)
+        unread = valid_area(shapely.union_all(unread_boxes))
+        return Result(
+            provenance=self.provenance(
+                unread_mm2=unread.area * ((self.slide.mpp or 0.5) / 1000) ** 2
+            ),
+            message=" ".join(sentences),
+            rows=rows,
+            searched=self.scope.area,
+            unread=unread,
+            map=paint(collected, verdicts, self.slide),
+            tables=tables,
+        )
 
-    The other parameters are those of ``detect_nuclei``.
-
-    Returns
-    -------
-    A row for each region: ``prediction`` (a class, a coarser class or "undetermined"),
-    ``confidence``, ``reason``, and ``p_<class>`` for each class.
-    """
-    job = SubtypeJob(
-        open_slide(slide, mpp=mpp),
-        model,
-        region=region,
-        tissue=tissue,
-        most_tiles=most_tiles,
-        device=choose_device(device, remote=bool(scheduler)),
-    )
-    return job.run(progress, workers=workers, scheduler=scheduler).table()
+    def _region_table(self, answers: pd.DataFrame) -> pd.DataFrame:
+        table = answers.copy()
+        table.insert(0, "slide", self.slide.name)
+        table.insert(2, "region_class", [planned.region.region_class for planned in self.regions])
+        examined = (table["tiles"] + table["tiles_unfamiliar"]) / table["tiles_in_all"]
+        return table.assign(
+            share_searched=examined.round(4), model=self.model.card.name, mpp=self.slide.mpp
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from ...core.geometry import covers
+from ...core.geometry import covers, to_corner_coordinates
 from ...core.grid import Bounds
 from ...models.subtype.model import FIELD_TILES, Geometry
 from ...slides.slide import Slide
@@ -18,7 +18,10 @@ from ...slides.tissue import TissueMask
 
 #: A tile is wanted if this much of it is tissue, or failing any such, if it has the most there is.
 _MOSTLY, _LEAST = 0.5, 0.15
-_SAMPLES = 4
+#: Samples along each side of a box, on a slide and in a single field.
+_SAMPLES, _FIELD_SAMPLES = 4, 16
+#: Boxes grow by up to this share of one box, rather than leave a sliver for another.
+_STRETCH = 0.15
 #: Tiles that go through a network at once.
 BATCH = 16
 
@@ -48,39 +51,45 @@ def _spread_evenly(columns: NDArray[np.intp], rows: NDArray[np.intp]) -> NDArray
     return along[turn]
 
 
-def plan_cells(region: BaseGeometry, tissue: TissueMask | None, side: float) -> NDArray[np.float64]:
-    """(N, 4) left, top, right and bottom of cells about ``side`` level-0 pixels wide.
+def plan_boxes(shape: BaseGeometry, tissue: TissueMask | None, side: float) -> NDArray[np.float64]:
+    """Give the (N, 4) left, top, right and bottom of boxes about ``side`` level-0 pixels wide.
 
-    They divide the region's bounds evenly. Without ``tissue``, all of the region counts.
+    They divide the shape's bounds evenly. Without ``tissue``, all of the shape counts.
     """
-    left, top, right, bottom = region.bounds
-    counts = [max(1, math.ceil(extent / side - 0.15)) for extent in (right - left, bottom - top)]
-    edges = [np.linspace(left, right, counts[0] + 1), np.linspace(top, bottom, counts[1] + 1)]
-    each = _SAMPLES * (4 if max(counts) <= FIELD_TILES else 1)
-    x, y = (np.linspace(e[0], e[-1], 2 * each * (len(e) - 1) + 1)[1::2] for e in edges)
-    inside = covers(region, x, y[:, None])
-    shares, enclosed = (
-        mask.reshape(counts[1], each, counts[0], each).mean(axis=(1, 3))
-        for mask in (inside & tissue.on_grid(x, y) if tissue else inside, inside)
-    )
-    shares *= enclosed >= _MOSTLY  # or it would be judged on what lies outside
-    rows, columns = np.nonzero(shares >= np.clip(shares.max(), _LEAST, _MOSTLY))
-    cells = [edges[0][columns], edges[1][rows], edges[0][columns + 1], edges[1][rows + 1]]
-    return np.column_stack(cells)[_spread_evenly(columns, rows)]
+    if shape.is_empty:
+        return np.empty((0, 4))
+    left, top, right, bottom = shape.bounds
+    columns = max(1, math.ceil((right - left) / side - _STRETCH))
+    rows = max(1, math.ceil((bottom - top) / side - _STRETCH))
+    x_edges, y_edges = np.linspace(left, right, columns + 1), np.linspace(top, bottom, rows + 1)
+
+    samples = _FIELD_SAMPLES if max(columns, rows) <= FIELD_TILES else _SAMPLES
+    x = np.linspace(left, right, 2 * samples * columns + 1)[1::2]
+    y = np.linspace(top, bottom, 2 * samples * rows + 1)[1::2]
+    inside = covers(shape, x, y[:, None])
+
+    def share_of_each_box(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+        return mask.reshape(rows, samples, columns, samples).mean(axis=(1, 3))
+
+    shares = share_of_each_box(inside & tissue.on_grid(x, y) if tissue else inside)
+    shares *= share_of_each_box(inside) >= _MOSTLY  # or it would be judged on what lies outside
+    row, column = np.nonzero(shares >= np.clip(shares.max(), _LEAST, _MOSTLY))
+    boxes = np.column_stack([x_edges[column], y_edges[row], x_edges[column + 1], y_edges[row + 1]])
+    return boxes[_spread_evenly(column, row)]
 
 
 def read_tile(
-    slide: Slide, cell: NDArray[np.float64], side: int, scale: float, within: Bounds | None = None
+    slide: Slide, box: NDArray[np.float64], side: int, scale: float, within: Bounds | None = None
 ) -> NDArray[np.uint8] | None:
-    """The (side, side, 3) tile around a cell, or None if part of it cannot be read.
+    """The (side, side, 3) tile around a box, or None if part of it cannot be read.
 
     It is moved to lie ``within`` those bounds, or the slide, and mirrored where they are small.
     """
-    edges = np.add(within, 0.5) if within else np.array([0, 0, slide.width, slide.height])
+    edges = to_corner_coordinates(within) if within else np.array([0, 0, slide.width, slide.height])
     start = np.floor(edges[:2] / scale + 0.5)
     extent = np.maximum(np.floor(edges[2:] / scale + 1e-6) - start, 1)
     size = np.minimum(side, extent).astype(int)
-    centre = ((cell[:2] + cell[2:]) / 2 + 0.5) / scale
+    centre = to_corner_coordinates((box[:2] + box[2:]) / 2) / scale
     corner = np.rint(centre - size / 2).clip(start, start + extent - size).astype(int)
     rgb, gaps = slide.read(*corner.tolist(), *size.tolist(), scale=scale)
     if gaps is not None and (gaps == UNREADABLE).any():

@@ -14,9 +14,8 @@ import shapely
 
 from ...core.classes import MAX_CLASSES
 from ...core.errors import HistonucleiError
-from ...core.geometry import pixel_box
+from ...core.geometry import pixel_box, valid_area
 from ...core.nuclei import who
-from ...core.outlines import valid_area
 from ...core.regions import EXCLUDE, Region, is_exclusion, new_region_id
 from ...core.warnings import HistonucleiWarning
 from ...slides.slide import Slide, open_slide

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...analyses.detection.job import DetectionJob
+from ...analyses.detection.job import Detection
+from ...analyses.scope import make_scope
 from ...core.classes import NO_CLASS, find_class
 from ...models.detection.detector import LOWEST_SCORE, Candidates, Detector
 from ...slides.tissue import TissueMask
@@ -42,8 +43,9 @@ def predict(
             # A field cut from a slide has that slide's glass, and a person has looked at all of it.
             stains = H_AND_E.replace(white=image.white)
             tissue = TissueMask(np.ones((1, 1), bool), max(slide.width, slide.height))
-        job = DetectionJob(slide, detector, tissue=tissue, stains=stains)
-        return Prediction(image, job.mpp, job.run(workers=1).select(LOWEST_SCORE))
+        job = Detection(model=detector, stains=stains).plan(make_scope(slide, tissue=tissue))
+        found = job.collect(workers=1).select(LOWEST_SCORE)
+        return Prediction(image, job.mpp, Candidates(found.xy, found.score, found.label))
 
     predictions = []
     with ThreadPoolExecutor(workers) as pool:

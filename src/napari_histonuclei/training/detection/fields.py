@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +12,15 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ...core.errors import HistonucleiError
-from ...core.geometry import covers, pixel_box, to_grid
+from ...core.geometry import covers, from_grid, pixel_box, to_grid
 from ...core.grid import Key, grid_bounds, grid_keys, group_by_square, grown
-from ...slides.slide import Slide, open_slide
+from ...slides.slide import Slide
 from ...slides.tissue import TissueMask, find_tissue
-from ...study.corrected_nuclei import NucleusTable
+from ...study.corrected_nuclei import CorrectedNuclei
 from ...study.corrections import Corrections
-from ...study.folder import Workspace
-from ...study.marks import Kind, classed_by_person, positions
-from ...study.store import SavedWork
+from ...study.folder import StudyFolder
+from ...study.loading import reopen_corrected
+from ...study.marks import Kind, classed_by_person
 from ..datasets import NOT_NUCLEUS, NUCLEUS, UNCONFIRMED, LabelledImage
 from .examples import FIELD_MARGIN, FIELD_PIXELS
 
@@ -61,7 +60,7 @@ def fields_under(slide: Slide, area: BaseGeometry) -> Iterator[Key]:
     return grid_keys(grown(area.bounds, -_TOUCHING), field_side(slide))
 
 
-def is_ready_to_check(table: NucleusTable, field: BaseGeometry, tissue: TissueMask) -> bool:
+def is_ready_to_check(table: CorrectedNuclei, field: BaseGeometry, tissue: TissueMask) -> bool:
     """Tell whether all of a field's tissue was searched, or is being marked by hand.
 
     Otherwise checking it would declare the nuclei there to be background.
@@ -74,15 +73,19 @@ def is_ready_to_check(table: NucleusTable, field: BaseGeometry, tissue: TissueMa
     if (tissue.contains(xy) & ~table.searched(xy)).mean() < _UNSEARCHED_SHARE:
         return True
     nuclei = table.in_region(field)
-    placed = positions(nuclei[nuclei["kind"] == Kind.PLACED])
+    placed = nuclei.xy[nuclei["kind"] == Kind.PLACED]
     return bool((tissue.contains(placed) & ~table.searched(placed)).any())
 
 
-def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[LabelledImage]:
+def labelled_fields(
+    slide: Slide, corrections: Corrections, excluded: BaseGeometry | None = None
+) -> Iterator[LabelledImage]:
     """Give each field that is checked or holds an edit, and then a few unmarked ones.
 
-    A slide with no corrections gives none.
+    A slide with no corrections gives none. Nothing is learned in an ``excluded`` area.
     """
+    excluded = excluded or shapely.Polygon()
+    corrections = corrections.without(excluded)
     marks = corrections.marks()
     edited = marks[np.isin(marks["kind"], _EDITS)]
     keys = {key for key, _ in group_by_square(edited["x"], edited["y"], field_side(slide))}
@@ -92,7 +95,10 @@ def labelled_fields(slide: Slide, corrections: Corrections) -> Iterator[Labelled
     if not keys:
         return
     stride = math.ceil(len(keys) / MAX_FIELDS)
-    for key in [*sorted(keys)[::stride], *_unmarked_fields(slide, keys)]:
+    unmarked = [
+        key for key in _unmarked_fields(slide, keys) if _field(slide, key).disjoint(excluded)
+    ]
+    for key in [*sorted(keys)[::stride], *unmarked]:
         yield _labelled_field(slide, corrections, key)
 
 
@@ -101,7 +107,7 @@ def _unmarked_fields(slide: Slide, marked: set[Key]) -> list[Key]:
     side = field_side(slide)
     rows, columns = slide.shape_at(side)
     keys = np.random.default_rng(0).permutation(np.indices((columns, rows)).reshape(2, -1).T)
-    centres = np.minimum((keys + 0.5) * side, [slide.width - 1, slide.height - 1])
+    centres = np.minimum(from_grid(keys, side), [slide.width - 1, slide.height - 1])
     on_tissue = keys[find_tissue(slide).contains(centres)].tolist()
     return [(x, y) for x, y in on_tissue if (x, y) not in marked][:UNMARKED_FIELDS]
 
@@ -135,7 +141,7 @@ def _labelled_field(slide: Slide, corrections: Corrections, key: Key) -> Labelle
         split="",
         picture=slide.read(left, top, side, side, scale=scale).rgb,
         mpp=_MPP,
-        xy=to_image(positions(marks)),
+        xy=to_image(marks.xy),
         classes=np.where(classed_by_person(marks), names[marks["label"]], ""),
         status=np.select([deleted, vouched], [NOT_NUCLEUS, NUCLEUS], UNCONFIRMED),
         checked=shapely.transform(checked, to_image).buffer(0),
@@ -143,28 +149,18 @@ def _labelled_field(slide: Slide, corrections: Corrections, key: Key) -> Labelle
     )
 
 
-def workspace_fields(
-    workspace: Workspace, skip: Path | None = None
+def study_fields(
+    folder: StudyFolder, skip: Path | None = None
 ) -> tuple[list[LabelledImage], list[str]]:
-    """Give the labelled fields of a workspace's slides, and a note for each slide left out."""
+    """Give the labelled fields of a study's slides, and a note for each slide left out."""
     images: list[LabelledImage] = []
     notes = []
-    for file in workspace.work_files():
-        if file == skip:
-            continue
+    for file in folder.work_files():
         try:
-            with closing(SavedWork(file, read_only=True)) as saved:
-                settings, corrections = saved.settings(), saved.corrections()
-            if not corrections.fields and not corrections.has_marks:
-                continue
-            path = settings.get("path")
-            slide = open_slide(path, mpp=settings["mpp"]) if path and Path(path).exists() else None
-            if slide is None or workspace.work_file(slide) != file:
-                raise HistonucleiError(
-                    f"{settings.get('name')} is no longer where it was. Open it once from "
-                    "its new place."
-                )
-            images += labelled_fields(slide, corrections)
+            if file != skip and (reopened := reopen_corrected(folder, file)):
+                slide, state = reopened
+                with slide:
+                    images += labelled_fields(slide, state.corrections, state.excluded)
         except HistonucleiError as error:
             notes.append(f"Left out: {error}")
     return images, notes

@@ -12,8 +12,8 @@ from shapely.geometry.base import BaseGeometry
 from ...core.geometry import grid_index
 from ...slides.slide import Slide
 from ...slides.tissue import TissueMask, find_tissue
-from ...study.corrected_nuclei import NucleusTable
-from ...study.edits import is_checked
+from ...study.corrected_nuclei import CorrectedNuclei
+from ...study.edits.points import is_checked
 from .fields import field_at, field_side, fields_under, is_ready_to_check
 
 #: A candidate is in doubt when its score is about this close to the threshold.
@@ -26,7 +26,7 @@ _MOST_NOVELTY = 3
 
 def next_field(
     slide: Slide,
-    table: NucleusTable,
+    table: CorrectedNuclei,
     skip: Sequence[BaseGeometry] = (),
     tissue: TissueMask | None = None,
 ) -> BaseGeometry | None:
@@ -38,7 +38,8 @@ def next_field(
         return None
     side, tissue = field_side(slide), tissue or find_tissue(slide)
     rows, columns = slide.shape_at(side)
-    xy, score, _ = table.detections.select(0)
+    found = table.detections.select(0)
+    xy, score = found.xy, found.score
     column, row = grid_index(xy, side).T
 
     def per_field(weights: np.ndarray | None = None) -> np.ndarray:

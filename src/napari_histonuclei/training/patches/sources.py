@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from enum import Enum
 from pathlib import Path
 
@@ -14,8 +13,8 @@ from ...core.errors import HistonucleiError
 from ...models.patches.sdae import PatchClassifier
 from ...slides.formats.opening import is_slide_folder
 from ...slides.slide import Slide, open_slide
-from ...study.folder import Workspace
-from ...study.store import SavedWork
+from ...study.folder import StudyFolder
+from ...study.loading import read_state
 from ...study.strokes import Strokes
 from ..datasets import read_dataset, select_split, without_test_patients
 from ..subtype.cases import Case, check_cases, read_cases
@@ -60,8 +59,8 @@ def source_of(paths: Sequence[Path]) -> Source:
 def painted_slide(path: Path, mpp: float | None) -> tuple[Slide, Strokes]:
     """A slide, with the strokes that were painted on it in the viewer."""
     slide = open_slide(path, mpp=mpp)
-    with closing(SavedWork(Workspace.current().work_file(slide), read_only=True)) as saved:
-        strokes, typed = saved.strokes(slide.width, slide.height), saved.settings().get("typed_mpp")
+    state = read_state(StudyFolder.current().work_file(slide), slide, with_results=False)
+    strokes, typed = state.strokes_to_learn(), state.typed_mpp
     if not strokes.chunks:
         raise HistonucleiError(f"Nothing is painted on {slide.name}. Paint it in Classify patches.")
     return slide.with_mpp(typed) if typed and not mpp else slide, strokes

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import __version__
-from ...analyses.subtype.tiles import BATCH, plan_cells, read_tile
+from ...analyses.subtype.tiles import BATCH, plan_boxes, read_tile
 from ...core.atomic import atomic_path, require_writable
 from ...core.cache import cache_folder
 from ...core.errors import HistonucleiError
@@ -61,7 +61,7 @@ def _cut(
     side, scale = geometry.tile, scale_of(slide)
     # Someone chose a field for what it shows, even if that is fat or glass.
     tissue = None if geometry.is_field(slide.width, slide.height, scale) else find_tissue(slide)
-    cells = plan_cells(resolve_region(slide, None), tissue, side * scale)[:VOTERS]
+    cells = plan_boxes(resolve_region(slide, None), tissue, side * scale)[:VOTERS]
     return [tile for cell in cells if (tile := read_tile(slide, cell, side, scale)) is not None]
 
 

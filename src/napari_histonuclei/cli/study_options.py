@@ -1,0 +1,56 @@
+"""What the options --study, --regions and --model name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import HistonucleiError
+
+if TYPE_CHECKING:
+    from ..cohort.region_sources import RegionSource
+    from ..models.kinds import Task
+    from ..study.folder import StudyFolder
+
+SAVED = "saved"
+
+
+def study_folder(study: Path | None) -> StudyFolder:
+    from ..study.folder import StudyFolder
+
+    if study is not None and not study.is_dir():
+        raise HistonucleiError(f"There is no study at {study}.")
+    return StudyFolder(study) if study else StudyFolder.current()
+
+
+def named_model(name: str, task: Task, study: Path | None) -> Any:
+    """Load a bundled model, a model file, or one of the study's models by its name."""
+    from ..models.registry import bundled_names, load_model
+
+    if name.lower() in bundled_names():
+        return load_model(name, task)
+    return load_model(study_folder(study).find_model(name, task), task)
+
+
+def region_source(
+    regions: str | None, study: Path | None, slides: Sequence[Path], output: Path
+) -> RegionSource | None:
+    from ..cohort.region_sources import RegionFiles, SavedRegions
+    from ..cohort.scenes import expand
+
+    if regions is None:
+        return None
+    if regions.lower() == SAVED:
+        return SavedRegions(study_folder(study))
+    path = Path(regions).expanduser()
+    if not path.exists():
+        raise HistonucleiError(
+            f"{path} does not exist. --regions takes a file, a folder or 'saved'."
+        )
+    if path.is_file() and len(expand(slides, output)) > 1:
+        raise HistonucleiError(
+            "One file of regions is for one slide. For several, give --regions a folder of files "
+            "named after the slides."
+        )
+    return RegionFiles(path)

@@ -1,0 +1,23 @@
+"""Quantities in words."""
+
+from __future__ import annotations
+
+import math
+
+
+def describe_area(mm2: float) -> str:
+    if mm2 < 0.01:
+        return f"{mm2 * 1e6:,.0f} µm²"
+    return f"{mm2:,.1f} mm²" if mm2 >= 10 else f"{mm2:.3g} mm²"
+
+
+def describe_count(count: int, one: str, many: str | None = None) -> str:
+    """Give "1 slide" or "2 slides". ``many`` is for a plural that is not made with an s."""
+    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
+
+
+def describe_share(share: float) -> str:
+    """Give a percentage that is never rounded up to 100% or down to 0%."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return f"{math.floor(100 * share + 1e-9) if share > 0.99 else round(100 * share)}%"
