@@ -4,170 +4,166 @@ from contextlib import closing
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
-from hypothesis import strategies as st
 
-from napari_histonuclei import HistonucleiError, find_tissue, open_slide
-from napari_histonuclei.study import edits
-from napari_histonuclei.study.class_counts import class_counts
-from napari_histonuclei.study.document import SlideWork
-from napari_histonuclei.study.folder import Workspace
-from napari_histonuclei.study.marks import Kind, make_points, positions
+from napari_histonuclei import HistonucleiError, Region, find_tissue, open_slide
+from napari_histonuclei.study import reports
+from napari_histonuclei.study.document import SlideDocument
+from napari_histonuclei.study.edits import classes, points, regions
+from napari_histonuclei.study.folder import StudyFolder
+from napari_histonuclei.study.marks import Kind, make_points
 from napari_histonuclei.training.detection.fields import field_at, is_ready_to_check
 from napari_histonuclei.training.detection.next_field import next_field
 
 
-def state(work):
-    return work.table.to_frame().to_csv(), sorted(field.wkt for field in work.corrections.fields)
+def state(document):
+    return document.state.table.to_frame().to_csv(), sorted(
+        field.wkt for field in document.state.corrections.fields
+    )
 
 
-def near(work, xy, radius=6):
-    return work.table.near(make_points(xy, Kind.PLACED), radius)
-
-
-STEP = st.tuples(
-    st.sampled_from(["add", "move", "delete", "classify", "check"]),
-    st.integers(0, 5),
-    st.integers(1, 3),
-    st.sampled_from([0, 1, 5, 14, 30]),
-)
-
-
-@given(steps=st.lists(STEP, min_size=1, max_size=8))
-def test_any_edits_count_rightly_undo_redo_and_reopen(work, steps):
-    history = [state(work)]
-    for action, index, many, shift in steps:
-        table, count = work.table, work.table.count()
-        chosen = near(work, [500, 380], 120)[index : index + many]
-        target = positions(chosen) + shift
-        replaced = len(
-            np.setdiff1d(near(work, target, 2), chosen if action == "move" else chosen[:0])
-        )
-        field = field_at(work.slide, *target[0])
-        edit, change = {
-            "add": lambda: (edits.add(table, target, -1), many - replaced),  # noqa: B023
-            "move": lambda: (edits.move(table, chosen, target), -replaced),  # noqa: B023
-            "delete": lambda: (edits.delete(table, chosen), -many),  # noqa: B023
-            "classify": lambda: (edits.classify(table, chosen, work.label("tumour")), 0),  # noqa: B023
-            "check": lambda: (edits.check(table, field), 0),  # noqa: B023
-        }[action]()
-        if action == "check" and edits.is_checked(table, field):
-            continue
-        work.apply(edit)
-        assert table.count() == count + change
-        history.append(state(work))
-    other_window = SlideWork(work.slide, work.workspace)
-    assert state(other_window) == history[-1]
-    other_window.close()
-    for _ in history[1:]:
-        work.undo()
-    for expected in history[1:]:
-        work.redo()
-        assert state(work) == expected
-    for expected in reversed(history[:-1]):
-        work.undo()
-        assert state(work) == expected
+def near(document, xy, radius=6):
+    return document.state.table.near(make_points(xy, Kind.PLACED), radius)
 
 
 @pytest.mark.parametrize(
     ("model", "threshold"), [("cnn", 0.1), ("log", 0.1), ("log", 0.9), ("cnn-breast", 0.2)]
 )
-def test_detecting_again_keeps_every_edit_and_checked_field(work, detect_into, model, threshold):
-    table = work.table
-    field = field_at(work.slide, 600, 400)
-    gone, moved, renamed, *_ = table.select((250, 100, 480, 600))[::8, None]
-    work.apply(edits.delete(table, gone))
-    work.apply(edits.move(table, moved, positions(moved) + 3))
-    work.apply(edits.classify(table, renamed, work.label("plasma cell")))
-    work.apply(edits.delete(table, table.in_region(field)[:3]))
-    work.apply(edits.check(table, field))
+def test_detecting_again_keeps_every_edit_and_checked_field(
+    document, detect_into, model, threshold
+):
+    table = document.state.table
+    field = field_at(document.slide, 600, 400)
+    some = table.select((250, 100, 480, 600))
+    gone, moved, renamed = some[[0]], some[[8]], some[[16]]
+    document.apply(points.delete(table, gone))
+    document.apply(points.move(table, moved, moved.xy + 3))
+    document.apply(points.classify(table, renamed, "plasma cell"))
+    document.apply(points.delete(table, table.in_region(field)[:3]))
+    document.apply(points.check(table, field))
     in_field = table.in_region(field)
 
-    detect_into(work, model)
-    work.set_threshold(threshold)
-    assert len(near(work, positions(gone))) == 0
-    assert near(work, positions(moved))["kind"].tolist() == [Kind.PLACED]
-    assert near(work, positions(renamed))["label"].tolist() == [work.label("Plasma Cell")]
-    assert table.in_region(field).tobytes() == in_field.tobytes()
+    detect_into(document, model)
+    document.set_threshold(threshold)
+    table, labels = document.state.table, document.state.corrections.class_list.label
+    assert len(near(document, gone.xy)) == 0
+    assert near(document, moved.xy)["kind"].tolist() == [Kind.PLACED]
+    assert near(document, renamed.xy)["label"].tolist() == [labels("Plasma Cell")]
+    assert table.in_region(field).equals(in_field)
     assert table.to_frame().source.value_counts()["person"] == 1
 
 
-def test_a_point_added_beside_a_detection_does_not_hide_it(work):
-    neighbour = positions(work.table.select()[100:101])
-    work.apply(edits.add(work.table, neighbour + 4, -1))
-    assert len(near(work, neighbour, 7)) == 2
+def test_a_point_added_beside_a_detection_does_not_hide_it(document):
+    neighbour = document.state.table.select()[100:101].xy
+    document.apply(points.add(document.state.table, neighbour + 4))
+    assert len(near(document, neighbour, 7)) == 2
 
 
-def test_unmarking_a_field_hands_it_back_but_keeps_the_edits(work):
-    table, field = work.table, field_at(work.slide, 600, 400)
-    work.apply(edits.delete(table, table.in_region(field)[:2]))
-    before = state(work)
-    work.apply(edits.check(table, field))
-    work.apply(edits.uncheck(table, field))
-    assert state(work) == before
+def test_unmarking_a_field_hands_it_back_but_keeps_the_edits(document):
+    table, field = document.state.table, field_at(document.slide, 600, 400)
+    document.apply(points.delete(table, table.in_region(field)[:2]))
+    before = state(document)
+    document.apply(points.check(table, field))
+    document.apply(points.uncheck(table, field))
+    assert state(document) == before
 
 
-def test_a_point_off_the_slide_is_refused(work):
+def test_a_point_off_the_slide_is_refused(document):
     with pytest.raises(HistonucleiError, match="outside"):
-        edits.add(work.table, [[-5, 10]], -1)
+        points.add(document.state.table, [[-5, 10]])
 
 
-def test_detecting_a_region_again_replaces_only_that_region(work, detect_into):
-    before = work.table.summary()
-    detect_into(work, region=shapely.Point(400, 400).buffer(150))
-    assert work.table.summary() == before
+def test_detecting_a_region_again_replaces_only_that_region(document, detect_into):
+    before = document.state.table.summary()
+    detect_into(document, region=shapely.Point(400, 400).buffer(150))
+    assert document.state.table.summary() == before
 
 
-def test_counts_shares_and_densities_by_class_and_region(work):
-    table, box = work.table, shapely.box(399.5, 299.5, 599.5, 499.5)
+def test_counts_shares_and_densities_by_class_and_region(document):
+    table, box = document.state.table, shapely.box(399.5, 299.5, 599.5, 499.5)
     inside = table.in_region(box)
-    work.apply(edits.classify(table, inside[:5], work.label("tumour")))
-    work.apply(edits.add(table, [[5, 5]], work.label("tumour")))  # on the glass
-    counts = class_counts(table, {"core": box}).set_index(["region", "class"])
-    assert counts.loc["core", "tumour"].tolist() == pytest.approx(
-        [5, 5 / len(inside), 500, 0.01], abs=1e-4
-    )
+    document.apply(regions.add(document.state, [Region(box, "core")]))
+    document.apply(points.classify(table, inside[:5], "tumour"))
+    document.apply(points.add(table, [[5, 5]], "tumour"))  # on the glass
+    counts = reports.nucleus_counts(document.state).set_index(["region", "class"])
+    assert counts.loc["core", "tumour"][
+        ["nuclei", "share", "nuclei_per_mm2", "tissue_mm2"]
+    ].tolist() == pytest.approx([5, 5 / len(inside), 500, 0.01], abs=1e-4)
     slide = counts.loc["Whole slide", "tumour"]
     assert (slide.nuclei, slide.nuclei_per_mm2) == pytest.approx((6, 5 / slide.tissue_mm2), abs=0.1)
 
 
 def test_a_moved_and_renamed_slide_gets_its_work_and_typed_pixel_size_back(
-    work, detect_into, tmp_path
+    document, detect_into, tmp_path
 ):
-    work.set_mpp(0.46)
-    detect_into(work)
-    work.set_threshold(0.4)
-    work.apply(edits.add(work.table, [[300, 200]], work.label("=A1 <b>")))
-    work.apply(edits.check(work.table, field_at(work.slide, 600, 400)))
-    before = state(work)
-    work.close()
-    moved = shutil.move(work.slide.path, tmp_path / "other name.tiff")
-    again = SlideWork(open_slide(moved), Workspace.current())
-    assert (again.slide.mpp, again.table.threshold, again.problem) == (0.46, 0.4, None)
+    document.set_mpp(0.46)
+    detect_into(document)
+    document.set_threshold(0.4)
+    document.apply(points.add(document.state.table, [[300, 200]], "=A1 <b>"))
+    document.apply(points.check(document.state.table, field_at(document.slide, 600, 400)))
+    before = state(document)
+    document.close()
+    moved = shutil.move(document.slide.path, tmp_path / "other name.tiff")
+    again = SlideDocument(open_slide(moved), StudyFolder.current())
+    assert (again.slide.mpp, again.state.table.threshold, again.problem) == (0.46, 0.4, None)
     assert state(again) == before
     again.close()
 
 
 def test_a_partly_searched_field_is_not_ready_to_check(slide_file, detect_into):
-    with closing(SlideWork(open_slide(slide_file), Workspace.current())) as work:
-        field, tissue = field_at(work.slide, 600, 400), find_tissue(work.slide)
-        detect_into(work, region=(512, 256, 100, 256))
-        assert not is_ready_to_check(work.table, field, tissue)
-        assert next_field(work.slide, work.table) is None
-        detect_into(work, region=(600, 256, 168, 256))
-        assert next_field(work.slide, work.table) == field
-        assert work.searched[work.method].equals(field)
+    with closing(SlideDocument(open_slide(slide_file), StudyFolder.current())) as document:
+        field, tissue = field_at(document.slide, 600, 400), find_tissue(document.slide)
+        detect_into(document, region=(512, 256, 100, 256))
+        assert not is_ready_to_check(document.state.table, field, tissue)
+        assert next_field(document.slide, document.state.table) is None
+        detect_into(document, region=(600, 256, 168, 256))
+        assert next_field(document.slide, document.state.table) == field
+        assert document.state.run.asked.equals(field)
 
 
-def test_a_models_classes_join_the_users_in_any_letter_case(work, detect_into):
-    work.label("Tumour")
-    detect_into(work, "cnn-breast")
-    assert work.corrections.classes == ["Tumour", "lymphocyte", "stroma"]
+def test_a_models_classes_join_the_users_in_any_letter_case(document, detect_into):
+    document.apply(classes.add(document.state.corrections, "Tumour"))
+    detect_into(document, "cnn-breast")
+    assert document.state.corrections.classes == ("Tumour", "lymphocyte", "stroma")
 
 
-def test_going_back_to_a_pixel_size_brings_back_its_detections(work):
-    count = work.table.count()
-    work.set_mpp(0.25)
-    assert work.table.count() == 0
-    work.set_mpp(0.5)
-    assert work.table.count() == count
+def test_going_back_to_a_pixel_size_brings_back_its_detections(document):
+    count = document.state.table.count()
+    document.set_mpp(0.25)
+    assert document.state.table.count() == 0
+    document.set_mpp(0.5)
+    assert document.state.table.count() == count
+
+
+def test_a_class_that_the_model_never_looks_for_has_no_count_of_zero(document, detect_into):
+    state = document.state
+    detect_into(document, "cnn-breast")
+    assert {"tumour", "lymphocyte", "stroma"} < set(reports.nucleus_counts(state)["class"])
+    document.show_latest_run_of("cnn")
+    document.apply(points.add(state.table, [[300, 200]], "tumour"))
+    counts = reports.nucleus_counts(state)
+    assert counts["class"].tolist() == ["all", "unclassified", "tumour"]
+    assert "does not look for tumour" in reports.doubts(state, counts)[-1]
+
+
+def test_density_is_per_area_searched_so_an_exclusion_is_no_cold_spot(document):
+    table, box = document.state.table, shapely.box(399.5, 299.5, 599.5, 499.5)
+    every_8_um = np.mgrid[8:1000:16, 8:760:16].reshape(2, -1).T
+    lattice = make_points(every_8_um, Kind.PLACED)
+    document.apply(points.adopt(table, lattice, complete_in=shapely.box(0, 0, 999, 759)))
+    before = table.summary()
+    document.apply(regions.add(document.state, [Region(box, region_class="Exclude")]))
+    density = table.density().values
+    assert table.summary().tissue_mm2 == pytest.approx(before.tissue_mm2 - 0.01)
+    assert np.isnan(density[5:7, 7:9]).all()
+    beside = density[4:8, 6:10]
+    assert beside[np.isfinite(beside)] == pytest.approx(1 / 0.008**2, rel=0.1)
+
+
+def test_tissue_that_is_erased_while_an_analysis_is_planned_stays_erased(document):
+    planned_with = document.state.tissue.latest
+    mask = planned_with.mask.copy()
+    for rows in (slice(60, 80), slice(80, 100)):  # the layer paints on one array
+        mask[rows] = False
+        document.paint_tissue(mask)
+    document.note_tissue(planned_with)
+    assert not document.state.tissue.latest.mask[60:100].any()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..core.classes import MAX_CLASSES, NO_CLASS, find_class
 from ..core.errors import HistonucleiError
+from ..core.nuclei import Nuclei
 
 
 class ClassList(NamedTuple):
@@ -68,3 +69,13 @@ class ClassList(NamedTuple):
         successors.pop(new.casefold(), None)
         after = ClassList(tuple(names), tuple(successors.items()))
         return after, after.labels_for(self.names)
+
+
+def with_only_classes(
+    nuclei: Nuclei, classes: Sequence[str], labels: Iterable[int]
+) -> tuple[Nuclei, tuple[str, ...]]:
+    """Shorten a list of classes to those with some labels, and relabel the nuclei to match."""
+    kept = sorted(set(labels) - {NO_CLASS})
+    new_labels = np.full(len(classes) + 1, NO_CLASS, np.int16)
+    new_labels[kept] = range(len(kept))
+    return nuclei.with_columns(label=new_labels[nuclei.label]), tuple(classes[i] for i in kept)

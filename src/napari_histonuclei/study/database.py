@@ -25,6 +25,10 @@ from .schema import APPLICATION_ID, FORMAT_VERSION, create, migrate
 Write = Callable[[sqlite3.Connection], object]
 
 _BUSY_SECONDS = 2
+_OPEN_ELSEWHERE = (
+    "This slide is open in another window, which holds its saved work. "
+    "Make corrections there, or close it and try again here."
+)
 #: What SQLite reports when the file is sound, but another program or the drive withholds it.
 _UNAVAILABLE = (
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_CANTOPEN),
@@ -59,12 +63,7 @@ class Database:
         #: Why nothing may be written, if so.
         self.refusal = "This saved work is open for reading only." if read_only else None
         if not read_only:
-            require_writable(path.parent)
-            if not self._lock.try_acquire():
-                self.refusal = (
-                    "This slide is open in another window, which holds its saved work. "
-                    "Make corrections there, or close it and try again here."
-                )
+            self.refusal = self._take_lock()
         try:
             if path.exists():
                 with self.reading():
@@ -72,6 +71,15 @@ class Database:
         except BaseException:
             self.close()
             raise
+
+    def _take_lock(self) -> str | None:
+        """Say why the file cannot be written, if so. It can be read all the same."""
+        try:
+            require_writable(self.path.parent)
+            is_ours = self._lock.try_acquire()
+        except HistonucleiError as error:
+            return str(error)
+        return None if is_ours else _OPEN_ELSEWHERE
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(

@@ -57,7 +57,7 @@ class StudyFolder:
     def work_file(self, slide: Slide) -> Path:
         """Give the file of a slide's work. It is found by its pixels if its header has changed."""
         own = self.path / "slides" / f"{slide.fingerprint}.sqlite"
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             if not own.exists() and any(own.parent.glob("*.pixels")):
                 former = own.with_name(Path(self._pointer(slide).read_text("ascii")).name)
                 return former if former.is_file() else own

@@ -85,11 +85,12 @@ def load_state(database: Database, slide: Slide | None, *, with_results: bool = 
             regions=_regions(database, settings),
             tissue=_tissue(database, settings.get("tissue")),
             settings=dict(settings.get("analyses", {})),
+            made_with=dict(settings.get("made_with", {})),
         )
         if with_results:
             state.runs, state.shown_method = _runs(database, facts), settings.get("method")
             state.results = _results(database, facts)
-            if run := state.run:
+            if run := state.runs.get(state.shown_method or ""):
                 state.runs[run.method] = with_detections(database, run)
                 classes = state.corrections.class_list
                 state.corrections.class_list = classes.with_model_classes(run.card.classes)

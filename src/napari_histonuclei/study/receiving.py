@@ -72,14 +72,15 @@ class Receiver:
                 document.begin_search(message)
             elif isinstance(message, Job):
                 self.job = message
-                document.note_tissue(message.scope.tissue)
+                if message.slide.mpp == document.slide.mpp:
+                    document.note_tissue(message.scope.tissue)
         results = [one for one in messages if isinstance(one, Result)]
         if results:
             document.set_result(results[-1])
         if isinstance(self.job, DetectionJob):
             if tiles := [one for one in messages if isinstance(one, DetectedTile)]:
                 document.add_tiles(self.job, tiles)
-            if isinstance(messages[-1], Provenance):
+            if messages and isinstance(messages[-1], Provenance):
                 document.finish_search(self.job, messages[-1])
 
 

@@ -17,11 +17,11 @@ from ..analyses.summaries.counts import (
 )
 from ..analyses.summaries.map_areas import measure_map
 from ..analyses.summaries.searched import SearchedTissue, blank_samples, searched_within
-from ..core.classes import NO_CLASS
 from ..core.regions import included_regions, regions_digest
 from ..core.warnings import ResultWarning
 from ..core.wording import describe_share
 from ..slides.tissue import TissueMask
+from .class_list import with_only_classes
 from .state import SlideState
 
 #: A share of the tissue above this differs from all of it only by rounding at the edges.
@@ -51,13 +51,33 @@ def _source(state: SlideState) -> CountedWith:
 
 
 def nucleus_counts(state: SlideState, levels: Iterable[Level] = LEVELS) -> pd.DataFrame:
-    """Count the corrected nuclei by area and class."""
+    """Count the corrected nuclei by area and class.
+
+    A class that the model does not look for and no nucleus has gets no row, since 0 would mislead.
+    """
     nuclei, classes = state.table.select(), state.corrections.classes
-    run = state.run
-    if not (run and run.card.classes) and (nuclei.label == NO_CLASS).all():
-        classes = ()  # nothing has looked for them, so a count of none would mislead
+    in_use = np.flatnonzero(np.bincount(nuclei.label + 1)) - 1
+    labels = [*_labels_looked_for(state), *in_use.tolist()]
+    nuclei, classes = with_only_classes(nuclei, classes, labels)
     searched = searched_tissue(state)
-    return count_nuclei(nuclei, classes, state.regions, searched, _source(state), levels)
+    counts = count_nuclei(nuclei, classes, state.regions, searched, _source(state), levels)
+    # Without the tissue's mask, nothing tells tissue that was missed from glass.
+    return counts if state.tissue.latest else counts.assign(share_searched=np.nan)
+
+
+def _labels_looked_for(state: SlideState) -> list[int]:
+    model_classes = state.run.card.classes if state.run else ()
+    return state.corrections.class_list.labels_for(model_classes).tolist()
+
+
+def _marked_only_by_hand(state: SlideState, counts: pd.DataFrame) -> str:
+    """Name the classes whose counts are only the nuclei that a person gave them to."""
+    looked_for, counted = _labels_looked_for(state), set(counts["class"])
+    classes = enumerate(state.corrections.classes)
+    names = [name for label, name in classes if name in counted and label not in looked_for]
+    if not (names and state.run):
+        return ""
+    return f"The model does not look for {', '.join(names)}: only those you marked are counted."
 
 
 def nucleus_table(state: SlideState) -> pd.DataFrame:
@@ -124,4 +144,4 @@ def doubts(state: SlideState, counts: pd.DataFrame, model_digest: str = "") -> l
     texts = [warning.text for warning in nucleus_warnings(state)]
     if state.run and (reason := out_of_date(state, state.run.provenance, model_digest)):
         texts.append(f"Out of date. {reason}")
-    return [*texts, *filter(None, [unsearched(state, counts)])]
+    return [*texts, *filter(None, [unsearched(state, counts), _marked_only_by_hand(state, counts)])]

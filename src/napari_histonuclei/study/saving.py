@@ -104,6 +104,13 @@ def no_run(method: str) -> list[Write]:
     return [_statement(f"DELETE FROM {table} WHERE method = ?", [(method,)]) for table in tables]
 
 
+def whole_run(found: Run) -> list[Write]:
+    """Write a run with all of its detections, in place of any with its method."""
+    assert found.detections is not None
+    every_tile = tiles(found.method, found.detections, found.detections.blocks)
+    return [*no_run(found.method), *run(found), *every_tile]
+
+
 def _arrays(owner: str, arrays: Mapping[str, NDArray[Any] | None]) -> list[Write]:
     """Replace an owner's arrays. They are compressed only when their turn comes."""
 

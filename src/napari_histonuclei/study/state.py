@@ -57,6 +57,8 @@ class SlideState:
     tissue: TissueChoice = field(default_factory=TissueChoice)
     #: By the name of an analysis, its fields as the user last chose them, as JSON values.
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: The same, as they were when each of ``results`` was made.
+    made_with: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: By method, the latest last.
     runs: dict[str, Run] = field(default_factory=dict)
     shown_method: str | None = None

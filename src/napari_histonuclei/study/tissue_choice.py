@@ -34,6 +34,9 @@ class TissueChoice:
     def find(self, slide: Slide) -> TissueMask:
         """Find the tissue, and lay over it what was painted."""
         found = find_tissue(slide, sensitivity=self.sensitivity, exclude_ink=self.exclude_ink)
+        return self.under_paint(found)
+
+    def under_paint(self, found: TissueMask) -> TissueMask:
         if self.painted is None:
             return found
         painted = self._painted_like(found)
@@ -58,5 +61,6 @@ class TissueChoice:
             return self
         painted = self._painted_like(self.latest)
         painted[changed] = np.where(mask[changed], _ADDED, _ERASED)
-        latest = TissueMask(mask, self.latest.scale, self.latest.warnings)
+        # A copy, since the user goes on painting on that array.
+        latest = TissueMask(mask.copy(), self.latest.scale, self.latest.warnings)
         return replace(self, painted=painted, painted_scale=latest.scale, latest=latest)

@@ -18,6 +18,7 @@ from ...exchange.importing.reading import Annotations
 from ...inference.tiles import TILE_SIZE
 from ...models.card import ModelCard
 from ...models.detection.detector import LOWEST_SCORE
+from ..class_list import with_only_classes
 from ..corrected_nuclei import nearer_than
 from ..history import Edit
 from ..marks import Kind, make_points
@@ -46,7 +47,7 @@ def plan_import(
     if table.empty:
         return Import(region_edit, None)
 
-    codes, names = pd.factorize(table["class"])
+    codes, names = pd.factorize(table["class"].astype(object).fillna(""))
     classes, labels = points.label_names(state.corrections.class_list, names.tolist())
     xy, scores = table[["x", "y"]].to_numpy(), table["score"].to_numpy(np.float32)
     checked_area, is_checked = None, np.zeros(len(table), bool)
@@ -90,8 +91,10 @@ def _new_regions(state: SlideState, annotations: Annotations) -> list[Region]:
 
 def _as_run(state: SlideState, found: Nuclei, classes: tuple[str, ...], name: str) -> Run:
     mpp = state.facts.require_mpp()
+    # Its card names only its own classes, since it did not look for the slide's others.
+    found, own = with_only_classes(found, classes, np.unique(found.label).tolist())
     card = ModelCard(
-        name=name, kind="imported", mpp=FILING_MPP, threshold=LOWEST_SCORE, classes=classes
+        name=name, kind="imported", mpp=FILING_MPP, threshold=LOWEST_SCORE, classes=own
     )
     detections = Detections(card, mpp, TILE_SIZE)
     detections.add_unsearched(found)

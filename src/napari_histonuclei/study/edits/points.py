@@ -120,7 +120,9 @@ def uncheck(table: CorrectedNuclei, field: BaseGeometry) -> Edit:
     beside_an_edit = confirmed[nearer_than(confirmed, marks[~is_confirmed], table.reach)]
     kept = beside_an_edit.with_columns(kind=Kind.KEPT, class_given=False)
     old = [f for f in table.corrections.fields_near(field.bounds) if (f & field).area > 1]
-    rest = tuple(part for part in (f - field for f in old) if part.area > 1)
+    # Fields are told apart by their shapes, so none may be there twice.
+    pieces = dict.fromkeys(one - field for one in old)
+    rest = tuple(one for one in pieces if one.area > 1 and one not in table.corrections.fields)
     return Edit(confirmed, kept, tuple(old), rest)
 
 
