@@ -17,8 +17,11 @@ import torch
 from napari_histonuclei import load_model
 from napari_histonuclei.core.classes import NO_CLASS, find_class
 from napari_histonuclei.core.geometry import covers
+from napari_histonuclei.core.nuclei import Nuclei
+from napari_histonuclei.study.class_list import ClassList
 from napari_histonuclei.study.corrections import Corrections
-from napari_histonuclei.study.marks import Edit, Kind, join, make_points
+from napari_histonuclei.study.history import Edit
+from napari_histonuclei.study.marks import Kind, make_points
 from napari_histonuclei.training.datasets import read_dataset, select_split
 from napari_histonuclei.training.detection.evaluation import predict
 from napari_histonuclei.training.detection.fields import field_at, labelled_fields
@@ -53,23 +56,24 @@ class Result:
     def wrong_classes(self):
         wrong = self.found & ~self.right_class & (self.true_label != NO_CLASS)
         xy = self.xy[self.point[wrong]]
-        return make_points(xy, Kind.CLASSIFIED, label=self.true_label[wrong])
+        return make_points(xy, Kind.CLASSIFIED, label=self.true_label[wrong], class_given=True)
 
     def moves(self):
         """Move the points that are furthest from their nuclei's centres."""
         old, new = self.xy[self.point[self.found]], self.true_xy[self.found]
         furthest = np.argsort(-np.linalg.norm(old - new, axis=1))[:CORRECTIONS]
-        return join(
+        return Nuclei.join(
             [make_points(old[furthest], Kind.DELETED), make_points(new[furthest], Kind.PLACED)]
         )
 
 
 def check_fields(result, slide, rng, with_classes):
     """Put right and check random fields, until that has taken twenty corrections."""
-    mistakes = join([result.missed(), result.false()])
+    mistakes = Nuclei.join([result.missed(), result.false()])
     right = make_points(result.xy[result.point[result.found]], Kind.CONFIRMED)
     if with_classes:
-        right["kind"], right["label"] = Kind.CLASSIFIED, result.true_label[result.found]
+        labels = result.true_label[result.found]
+        right = right.with_columns(kind=Kind.CLASSIFIED, label=labels, class_given=True)
     marks, fields, clicks = [], [], 0
     for xy in rng.permutation(result.true_xy):
         field = field_at(slide, *xy)
@@ -78,12 +82,12 @@ def check_fields(result, slide, rng, with_classes):
             marks += [p[covers(field, p["x"], p["y"])] for p in (mistakes, right)]
             for fixes in [mistakes, result.wrong_classes()][: 1 + with_classes]:
                 clicks += covers(field, fixes["x"], fixes["y"]).sum()
-    return Edit(added=join(marks), checked=tuple(fields))
+    return Edit(added=Nuclei.join(marks), checked=tuple(fields))
 
 
 def edits_of_each_kind(result, slide, rng):
     def some(*points):
-        every = join(list(points))
+        every = Nuclei.join(list(points))
         return Edit(added=every[rng.permutation(len(every))[:CORRECTIONS]])
 
     wrong = result.wrong_classes()
@@ -105,7 +109,7 @@ def trials(parent, image, seed, kinds=None):
         if not len(edit.added) or (kinds and kind not in kinds):
             continue
         corrections = Corrections()
-        corrections.classes = list(parent.card.classes)
+        corrections.class_list = ClassList(parent.card.classes)
         corrections.apply(edit)
         fields = list(labelled_fields(slide, corrections))
         outcome = retrain(parent, fields, name="child", seed=seed)

@@ -18,13 +18,12 @@ import torch
 from matplotlib.figure import Figure
 
 from napari_histonuclei import load_model, open_slide
-from napari_histonuclei.analyses.detection.job import DetectionJob
+from napari_histonuclei.analyses.detection.job import Detection
 from napari_histonuclei.core.geometry import covers
-from napari_histonuclei.inference.engine import run_tiles
-from napari_histonuclei.study import edits
-from napari_histonuclei.study.document import SlideWork
-from napari_histonuclei.study.folder import Workspace
-from napari_histonuclei.study.marks import positions
+from napari_histonuclei.study.document import SlideDocument
+from napari_histonuclei.study.edits import points
+from napari_histonuclei.study.folder import StudyFolder
+from napari_histonuclei.study.receiving import run_into
 from napari_histonuclei.training.datasets import read_dataset
 from napari_histonuclei.training.detection.evaluation import predict, score
 from napari_histonuclei.training.detection.fields import field_at, labelled_fields
@@ -40,16 +39,17 @@ ARMS = {
 }
 
 
-def correct(work, field, truth):
+def correct(document, field, truth):
     """Make the field right, check it, and return the number of clicks."""
-    table = work.table
+    table = document.state.table
     shown = table.select()
-    partner = match_points(positions(shown), truth, MATCH_RADIUS_UM / table.mpp)
+    partner = match_points(shown.xy, truth, MATCH_RADIUS_UM / table.mpp)
     false = shown[(partner < 0) & covers(field, shown["x"], shown["y"])]
     missed = np.delete(truth, partner[partner >= 0], axis=0)
     missed = missed[covers(field, *missed.T)]
-    work.apply(edits.add(table, missed, -1, leaving=false))
-    work.apply(edits.check(table, field))
+    document.apply(points.delete(table, false))
+    document.apply(points.add(table, missed, ""))
+    document.apply(points.check(table, field))
     return len(false) + len(missed) + 1
 
 
@@ -69,7 +69,7 @@ def simulate(folder, arm, seed):
     model = parent = load_model("cnn")
     with (
         tempfile.TemporaryDirectory() as scratch,
-        closing(SlideWork(slide, Workspace(Path(scratch)))) as work,
+        closing(SlideDocument(slide, StudyFolder(Path(scratch)))) as document,
     ):
         for fields in range(ROUNDS + 1):
             f1 = score(predict(model, others, workers=1), model.card.threshold).f1
@@ -78,14 +78,13 @@ def simulate(folder, arm, seed):
             )
             if fields == ROUNDS:
                 return rows
-            job = DetectionJob(slide, model)
-            work.begin_run(job.method, job.empty_results(), job.region)
-            work.add_tiles(job.method, list(run_tiles(job, job.tiles, workers=1)), job.region)
-            field = next_field(slide, work.table) if guided else None
-            while field is None or edits.is_checked(work.table, field):
+            scope = document.state.scope(slide, in_regions=False)
+            run_into(document, Detection(model=model).plan(scope), workers=1)
+            field = next_field(slide, document.state.table) if guided else None
+            while field is None or points.is_checked(document.state.table, field):
                 field = field_at(slide, *rng.uniform(0, [slide.width, slide.height]))
-            clicks += correct(work, field, truth)
-            corrections = list(labelled_fields(slide, work.corrections))
+            clicks += correct(document, field, truth)
+            corrections = list(labelled_fields(slide, document.state.corrections))
             model = learn(
                 parent, corrections, name="child", bootstrap=bootstrap, seed=seed
             ).detector

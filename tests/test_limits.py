@@ -25,12 +25,15 @@ CAPPED = """
 import resource, sys
 from pathlib import Path
 import numpy as np
+import pyarrow
 import napari_histonuclei as h
 
 def blank(side):
     return h.open_slide(np.broadcast_to(np.uint8(255), (side, side, 3)), mpp=0.5)
 
 read, load, detect, slide = h.read_annotations, h.load_model, h.detect_nuclei, blank(1000)
+# The cap is on addresses, and Arrow's allocator reserves 1 GiB of those when it is first used.
+reserved = pyarrow.allocate_buffer(1)
 in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))

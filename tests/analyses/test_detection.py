@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_histonuclei import HistonucleiError, LogDetector, detect_nuclei, load_model, open_slide
-from napari_histonuclei.analyses.detection.job import DetectionJob
+from napari_histonuclei.analyses.detection.job import Detection, DetectionJob
+from napari_histonuclei.analyses.scope import make_scope
 from napari_histonuclei.inference.engine import run_tiles
 from napari_histonuclei.inference.tiles import Tile
 from napari_histonuclei.models.devices import choose_device
@@ -119,8 +120,9 @@ def test_tiles_in_view_go_first_and_closing_cancels_the_rest():
 def test_an_interrupted_run_resumes_and_another_job_never_reuses_it(
     slide_file, tmp_path, monkeypatch
 ):
-    job, checkpoint = DetectionJob(open_slide(slide_file), tile_size=128), tmp_path / "resume"
-    expected = job.run().table(0.2)
+    scope, checkpoint = make_scope(open_slide(slide_file)), tmp_path / "resume"
+    job = Detection(threshold=0.2, tile_size=128).plan(scope)
+    expected = job.run().nuclei
 
     def interrupt(done, total):
         if done == 30:
@@ -132,10 +134,10 @@ def test_an_interrupted_run_resumes_and_another_job_never_reuses_it(
     monkeypatch.setattr(
         DetectionJob, "__call__", lambda self, tile: computed.append(tile) or analyse(self, tile)
     )
-    pd.testing.assert_frame_equal(job.run(checkpoint=checkpoint).table(0.2), expected)
+    pd.testing.assert_frame_equal(job.run(checkpoint=checkpoint).nuclei, expected)
     assert len(computed) == len(job.tiles) - 30
     computed.clear()
-    other = DetectionJob(open_slide(slide_file), "log", tile_size=128)
+    other = Detection(model="log", tile_size=128).plan(scope)
     other.run(checkpoint=checkpoint)
     assert len(computed) == len(other.tiles)
 
@@ -151,10 +153,7 @@ def test_the_path_that_a_gpu_takes_finds_the_same_points(rgb, real, monkeypatch)
         )
     model, slide = load_model("cnn").with_card(), open_slide(rgb, mpp=0.5)
     there, here = (
-        DetectionJob(slide, model, device=one)
-        .run()
-        .table(model.card.threshold)[["x", "y"]]
-        .to_numpy()
+        Detection(model=model).plan(make_scope(slide), one).run().nuclei[["x", "y"]].to_numpy()
         for one in (device, "cpu")
     )
     assert score_points(there, here, mpp=3).f1 > 0.98  # within one pixel
@@ -165,7 +164,8 @@ def test_imports_stay_light(slide_file):
         "import sys, napari_histonuclei as h, napari_histonuclei.cli.main\n"
         "assert 'numpy' not in sys.modules\n"
         "h.detect_nuclei(sys.argv[1])\n"
-        "print({'torch', 'napari', 'qtpy'} & set(sys.modules))"
+        "slow = {'torch', 'napari', 'qtpy', 'scipy', 'skimage', 'sklearn', 'matplotlib'}\n"
+        "print(slow & set(sys.modules))"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", script, slide_file], text=True) == "set()\n"

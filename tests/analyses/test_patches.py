@@ -9,13 +9,12 @@ import shapely
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from napari_histonuclei import HistonucleiError, classify_patches, open_slide
-from napari_histonuclei.exchange.map_export import outline
+from napari_histonuclei.analyses.patches.patch_map import describe_classes
 from napari_histonuclei.slides.synthetic import synthetic_tissue
-from napari_histonuclei.study.document import SlideWork
-from napari_histonuclei.study.folder import Workspace
+from napari_histonuclei.study.document import SlideDocument
+from napari_histonuclei.study.folder import StudyFolder
 
 
 @pytest.mark.parametrize("mpp", [0.25, 0.346, 0.5])
@@ -47,22 +46,13 @@ def untiled(mpp, stride):
 def test_maps_do_not_depend_on_tiles_region_or_workers(mpp, stride, tile_size, workers, box):
     slide, whole = untiled(mpp, stride)
     part = classify_patches(slide, stride=stride, tile_size=tile_size, workers=workers, region=box)
-    rows, columns = part.labels.shape
-    expected = whole.probabilities[:, part.row :, part.column :][:, :rows, :columns].astype(int)
+    (rows, columns), (column, row) = part.labels.shape, part.first
+    expected = whole.probabilities[:, row:, column:][:, :rows, :columns].astype(int)
     assert part.labels.any()
     assert np.abs(part.probabilities - expected)[:, part.labels > 0].max() <= 1
     if box is None:
         assert np.array_equal(part.labels > 0, whole.labels > 0)
         assert part.tissue_mm2 == pytest.approx(whole.tissue_mm2)
-
-
-@given(mask=arrays(bool, (7, 9), fill=st.nothing()).filter(np.any))
-def test_outlines_are_valid_and_cover_exactly_their_cells(mask):
-    shape = outline(mask)
-    y, x = np.mgrid[:7, :9] + 0.5
-    assert shape.is_valid
-    assert shape.area == mask.sum()
-    assert np.array_equal(shapely.contains_xy(shape, x, y), mask)
 
 
 def test_the_command_writes_the_apis_map_and_its_regions(command, slide_file, tmp_path):
@@ -86,7 +76,7 @@ def test_the_command_writes_the_apis_map_and_its_regions(command, slide_file, tm
 
 def test_glass_is_not_analysed_and_bad_options_name_the_cause(rgb):
     glass = classify_patches(np.full((200, 300, 3), 240, np.uint8), mpp=0.5)
-    assert (glass.labels.any(), glass.describe()) == (False, "No tissue found.")
+    assert (glass.labels.any(), describe_classes(glass)) == (False, "No tissue found.")
     for options, cause in [
         ({"mpp": 0.5, "stride": 0}, "stride"),
         ({"mpp": 0.5, "model": "cnn"}, "detecting nuclei"),
@@ -98,15 +88,14 @@ def test_glass_is_not_analysed_and_bad_options_name_the_cause(rgb):
 
 @given(st.lists(st.tuples(st.integers(0, 990), st.integers(0, 750), st.integers(0, 2)), max_size=6))
 def test_strokes_come_back_as_they_were_painted(slide_file, tmp_path_factory, dabs):
-    workspace, slide = Workspace(tmp_path_factory.mktemp("work")), open_slide(slide_file)
-    work, image = SlideWork(slide, workspace), np.zeros((760, 1000), np.uint8)
-    work.name_strokes(1, "=tumour")
-    work.name_strokes(2, "stroma")
+    folder, slide = StudyFolder(tmp_path_factory.mktemp("work")), open_slide(slide_file)
+    document, image = SlideDocument(slide, folder), np.zeros((760, 1000), np.uint8)
+    document.name_stroke_classes(["=tumour", "stroma"])
     for x, y, label in dabs:
         image[y : y + 300, x : x + 300] = label
-        work.paint(image)
-    work.close()
-    later = SlideWork(slide, workspace)
-    assert later.strokes.classes == ["=tumour", "stroma"]
-    assert np.array_equal(later.strokes.image(), image)
+        document.paint_strokes(image)
+    document.close()
+    later = SlideDocument(slide, folder)
+    assert later.state.strokes.classes == ["=tumour", "stroma"]
+    assert np.array_equal(later.state.strokes.image(), image)
     later.close()

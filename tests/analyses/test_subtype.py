@@ -67,19 +67,19 @@ def test_glass_strange_and_broken_images_keep_their_rows(command, subtype_model,
 
 
 @given(width=st.integers(2000, 9000), height=st.integers(2000, 9000), count=st.integers(48, 300))
-def test_cells_tile_a_region_and_any_beginning_is_an_even_sample(width, height, count):
+def test_boxes_tile_a_region_and_any_beginning_is_an_even_sample(width, height, count):
     region = shapely.box(0, 0, width, height)
-    cells = plan_boxes(region, None, 100)
-    assert shapely.area(shapely.box(*cells.T)).sum() == pytest.approx(region.area)
-    centres = (cells[:count, :2] + cells[:count, 2:]) / 2
+    boxes = plan_boxes(region, None, 100)
+    assert shapely.area(shapely.box(*boxes.T)).sum() == pytest.approx(region.area)
+    centres = (boxes[:count, :2] + boxes[:count, 2:]) / 2
     assert np.abs((centres < [width / 2, height / 2]).mean(axis=0) - 0.5).max() < 0.2
 
 
 @given(length=st.integers(20, 200), high=st.integers(1, 3), gap=st.integers(1, 12))
 def test_the_first_ten_tiles_come_from_both_cores(length, high, gap):
     cores = [shapely.box(0, y, 100 * length, y + 100 * high) for y in (0, 100 * (high + gap))]
-    cells = plan_boxes(shapely.union_all(cores), None, 100)
-    assert 0.2 <= np.mean(cells[:10, 1] < 100 * high) <= 0.8
+    boxes = plan_boxes(shapely.union_all(cores), None, 100)
+    assert 0.2 <= np.mean(boxes[:10, 1] < 100 * high) <= 0.8
 
 
 def test_the_command_gives_each_outlined_core_a_row(command, two_tissues, subtype_model, tmp_path):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from napari_histonuclei import detect_nuclei
+from napari_histonuclei import detect_nuclei, load_model
 
 
 def test_info_gives_size_levels_and_a_null_for_an_unknown_pixel_size(
@@ -121,20 +121,22 @@ def test_with_several_slides_mpp_only_fills_in_and_overriding_is_its_own_option(
     assert "not possible" in said
 
 
-def test_warnings_are_printed(command, slide_file, tmp_path, monkeypatch):
-    from napari_histonuclei.cohort.outputs import StainAnalysis
-    from napari_histonuclei.core.warnings import ResultWarning
+def test_a_studys_own_model_is_known_by_its_name(command, slide_file, tmp_path):
+    from napari_histonuclei.models.kinds import Task
+    from napari_histonuclei.study.folder import StudyFolder
 
-    analyse = StainAnalysis.__call__
-
-    def doubt(*arguments):
-        outcome = analyse(*arguments)
-        outcome.warnings = (ResultWarning("blur", "Half of it is blurred."),)
-        return outcome
-
-    monkeypatch.setattr(StainAnalysis, "__call__", doubt)
-    said = command("stains", slide_file, "-o", tmp_path / "out", "--no-image")
-    assert "Warning: case.ome.tif: Half of it is blurred." in said
+    study, out = tmp_path / "study", tmp_path / "out"
+    file = StudyFolder(study).new_model_file("My liver", Task.DETECT)
+    load_model("cnn").with_card(name="My liver", threshold=0.6).save(file)
+    file.with_stem("broken").write_text("nothing")
+    listed = command("models", "--study", study)
+    assert "\nMy liver\n" in listed
+    assert "Warning: broken" in listed
+    detect = ("detect", slide_file, "-o", out, "--model", "my liver")
+    assert "no model 'my liver'" in command(*detect, status=1)
+    command(*detect, "--study", study)
+    summary = pd.read_csv(out / "summary.csv")
+    assert (summary.model[0], summary.threshold[0]) == ("My liver", 0.6)
 
 
 @pytest.mark.slow

@@ -27,7 +27,8 @@ from napari_histonuclei import (
     open_slide,
     predict_subtype,
 )
-from napari_histonuclei.analyses.detection.job import DetectionJob
+from napari_histonuclei.analyses.detection.job import Detection
+from napari_histonuclei.analyses.scope import make_scope
 from napari_histonuclei.cohort.reopen import read_result
 from napari_histonuclei.models.stored import StoredModel
 from napari_histonuclei.slides.synthetic import write_pyramid
@@ -221,14 +222,11 @@ def test_unread_tissue_is_marked_on_the_overview_and_tried_again(
 def test_a_batch_result_reopens_with_its_slide(command, slide_file, tmp_path, kind):
     command("detect", slide_file, "-o", tmp_path / "out", "--model", "cnn-breast", "--format", kind)
     batch = read_result(tmp_path / f"out/case.ome.nuclei.{kind}")
-    expected, threshold = (
-        detect_nuclei(slide_file, model="cnn-breast"),
-        batch.detections.card.threshold,
-    )
-    table = batch.detections.table(threshold)
+    expected, detections = detect_nuclei(slide_file, model="cnn-breast"), batch.run.detections
+    table = detections.select(batch.run.threshold).to_frame(batch.run.card.classes, 0.5)
     assert np.allclose(table[["x", "y", "score"]], expected[["x", "y", "score"]])
     assert table["class"].tolist() == expected["class"].tolist()
-    assert batch.detections.summary(threshold).tissue_mm2 == expected.attrs["tissue_mm2"]
+    assert detections.areas_mm2() == (expected.attrs["tissue_mm2"], 0)
     batch.slide.close()
     slide_file.rename(tmp_path / "elsewhere.tif")
     with pytest.raises(HistonucleiError, match="has moved"):
@@ -272,7 +270,8 @@ def test_a_model_is_sent_once_for_a_whole_cohort(
 def test_a_worker_killed_in_mid_run_changes_nothing(cluster, wide, tmp_path, caplog):
     caplog.set_level("CRITICAL", "distributed")  # pytest trips over its report of the loss
     load_model("cnn").save(tmp_path / "mine.safetensors")
-    job = DetectionJob(open_slide(wide), tmp_path / "mine.safetensors", tile_size=256)
+    detection = Detection(model=tmp_path / "mine.safetensors", threshold=0.1, tile_size=256)
+    job = detection.plan(make_scope(open_slide(wide)))
     Path(tmp_path / "mine.safetensors").unlink()  # workers get the model, not its path
     victim = next(iter(cluster.workers.values())).pid
 
@@ -280,6 +279,6 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cluster, wide, tmp_path, cap
         if done == total // 3:
             os.kill(victim, KILL)
 
-    found = job.run(kill, scheduler=cluster.scheduler_address).table(0.1)
-    pd.testing.assert_frame_equal(found, job.run().table(0.1))
+    found = job.run(kill, scheduler=cluster.scheduler_address).nuclei
+    pd.testing.assert_frame_equal(found, job.run().nuclei)
     assert not psutil.pid_exists(victim)

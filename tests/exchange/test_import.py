@@ -6,13 +6,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from napari_histonuclei.study.adopting import adopt
 
 from napari_histonuclei import HistonucleiError, export_nuclei, open_slide, read_annotations
-from napari_histonuclei.study import edits
-from napari_histonuclei.study.document import SlideWork
-from napari_histonuclei.study.folder import Workspace
-from napari_histonuclei.study.marks import positions
+from napari_histonuclei.study.document import SlideDocument
+from napari_histonuclei.study.edits import points
+from napari_histonuclei.study.edits.imports import plan_import
+from napari_histonuclei.study.folder import StudyFolder
 from napari_histonuclei.training.detection.fields import field_at
 
 POINTS = [[900.5, 20.25, "tumour"], [30, 700, "lymphocyte é"]]
@@ -195,38 +194,50 @@ def test_an_altered_file_gives_points_on_the_slide_or_a_clear_error(read, sample
         assert found.points.x.between(-0.5, 1000).all()
 
 
+def adopt(document, annotations, name, **options):
+    document.apply(*plan_import(document.state, annotations, name, **options))
+
+
 @pytest.mark.parametrize("kind", ["csv", "parquet", "geojson"])
-def test_our_exports_read_back_unchanged(work, tmp_path, kind):
-    table = work.table
-    work.slide.bounds_origin = (17, 5)
+def test_our_exports_read_back_unchanged(document, tmp_path, kind):
+    state = document.state
+    document.slide.bounds_origin = (17, 5)
     for index, name in enumerate(["=SUM(A1)", '<b>"é", x</b>', "'quoted", "NA"]):
-        work.apply(edits.classify(table, table.select()[index : index + 1], work.label(name)))
-    work.apply(edits.add(table, positions(table.select()[50:51]) + 4, work.label("NA")))
-    work.apply(edits.add(table, [[0, 759]], -1))
+        document.apply(points.classify(state.table, state.table.select()[[index]], name))
+    document.apply(points.add(state.table, state.table.select().xy[50:51] + 4, "NA"))
+    document.apply(points.add(state.table, [[0, 759]], ""))
+    moved = state.table.select()[[80]]  # it becomes a person's, but its class does not
+    document.apply(points.move(state.table, moved, moved.xy + 1))
+    table = state.table
     path = tmp_path / f"n.{kind}"
-    export_nuclei(table.to_frame(), path, origin=work.slide.bounds_origin)
+    export_nuclei(table.to_frame(), path, origin=document.slide.bounds_origin)
     if kind == "csv":
         assert "'=SUM" in path.read_text()
     if kind == "geojson":
         json.loads(path.read_text(), parse_constant=pytest.fail)
-    with closing(SlideWork(work.slide, Workspace(tmp_path / "elsewhere"))) as fresh:
-        adopt(fresh, read_annotations(path, work.slide), path.name)
+    with closing(SlideDocument(document.slide, StudyFolder(tmp_path / "elsewhere"))) as fresh:
+        adopt(fresh, read_annotations(path, document.slide), path.name)
         pd.testing.assert_frame_equal(
-            fresh.table.to_frame(), table.to_frame(), check_categorical=False
+            fresh.state.table.to_frame(), table.to_frame(), check_categorical=False
         )
 
 
-def test_imported_points_replace_detections_and_can_be_the_full_truth(work, read, drawn):
+def test_a_models_class_on_a_persons_point_stays_the_models(read):
+    table = "x,y,class,source,class_source\n1,1,a,person,model\n9,9,a,person,\n5,5,,person,\n"
+    assert read("t.csv", table).points.class_source.tolist() == ["model", "person", "model"]
+
+
+def test_imported_points_replace_detections_and_can_be_the_full_truth(document, read, drawn):
     truth = "x,y\n" + "".join(f"{x},{y}\n" for x, y in drawn[1][:40])
-    work.apply(edits.check(work.table, field_at(work.slide, 600, 400)))
-    count = work.table.count()
-    adopt(work, read("t.csv", truth), "t.csv")
-    assert work.table.count() == pytest.approx(count, abs=2)
-    work.undo()
-    adopt(work, read("t.csv", truth), "t.csv", complete=True)
-    assert work.table.count() == 40
-    work.undo()
-    assert work.table.count() == count
+    document.apply(points.check(document.state.table, field_at(document.slide, 600, 400)))
+    count = document.state.table.count()
+    adopt(document, read("t.csv", truth), "t.csv")
+    assert document.state.table.count() == pytest.approx(count, abs=2)
+    document.undo()
+    adopt(document, read("t.csv", truth), "t.csv", complete=True)
+    assert document.state.table.count() == 40
+    document.undo()
+    assert document.state.table.count() == count
 
 
 def test_only_this_slides_cells_are_taken_from_a_project_table(read):

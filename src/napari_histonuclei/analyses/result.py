@@ -16,6 +16,8 @@ from ..stains.vectors import Stains
 
 NO_TISSUE = "no tissue found"
 PARTLY_UNREAD = "partly unread"
+#: The one reason for naming no subtype that withholds nothing.
+MIXTURE = "it is a mixture of tissues: see their shares"
 
 Row = dict[str, Any]
 
@@ -40,6 +42,8 @@ class Provenance(BaseModel):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
+    """Each kind of result that it holds is stored, exported and drawn by shared code."""
+
     provenance: Provenance
     #: The result in a sentence or two.
     message: str
@@ -56,11 +60,13 @@ class Result:
 
 
 def status_columns(*, has_tissue: bool, has_unread: bool) -> Row:
+    """Give a summary row's ``status``, with its ``error`` if it has one."""
     if has_unread:
         return {"status": PARTLY_UNREAD, "error": "Part of the file is damaged or out of reach."}
     return {"status": "ok" if has_tissue else NO_TISSUE}
 
 
 def area_columns(tissue_mm2: float, unread_mm2: float) -> Row:
+    """Give a summary row's status and areas."""
     status = status_columns(has_tissue=tissue_mm2 > 0, has_unread=unread_mm2 > 0)
     return status | {"tissue_mm2": round(tissue_mm2, 6), "unread_mm2": round(unread_mm2, 6)}

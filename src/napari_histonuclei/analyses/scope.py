@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from ..core.errors import HistonucleiError
-from ..core.geometry import RegionLike, as_shape, resolve_region, valid_area
+from ..core.geometry import USUAL_MPP, RegionLike, as_shape, resolve_region, valid_area
 from ..core.regions import Region, excluded_area, included_regions, with_distinct_names
 from ..slides.slide import Slide
 from ..slides.source import UNREADABLE
@@ -32,6 +32,14 @@ class Scope:
     regions: tuple[Region, ...]
     #: What is analysed, wherever it holds tissue.
     area: BaseGeometry
+
+    @property
+    def slide_size(self) -> tuple[int, int]:
+        return self.slide.width, self.slide.height
+
+    def area_mm2(self, shape: BaseGeometry) -> float:
+        """Measure a shape; only roughly, if the slide has no pixel size."""
+        return shape.area * ((self.slide.mpp or USUAL_MPP) / 1000) ** 2
 
     @cached_property
     def possible_tissue(self) -> TissueMask:
@@ -75,11 +83,20 @@ def as_regions(regions: RegionsLike, slide: Slide | None) -> list[Region]:
         return []
     if isinstance(regions, str | os.PathLike):
         return with_distinct_names(_read_regions(Path(regions).expanduser(), slide))
-    if isinstance(regions, Mapping):
-        listed = [Region(as_shape(shape), str(name)) for name, shape in regions.items()]
+    if isinstance(regions, Region | BaseGeometry):
+        listed = [_as_region(regions)]
+    elif isinstance(regions, Mapping):
+        listed = [replace(_as_region(one), name=str(name)) for name, one in regions.items()]
     else:
-        listed = [one if isinstance(one, Region) else Region(as_shape(one)) for one in regions]
+        listed = [_as_region(one) for one in regions]
     return with_distinct_names(listed)
+
+
+def _as_region(given: Region | RegionLike) -> Region:
+    """Make a region with a valid shape, which one that was drawn by hand may not have."""
+    if not isinstance(given, Region):
+        return Region(as_shape(given))
+    return given if given.shape.is_valid else replace(given, shape=valid_area(given.shape))
 
 
 def _read_regions(path: Path, slide: Slide | None) -> list[Region]:
@@ -95,4 +112,5 @@ def _read_regions(path: Path, slide: Slide | None) -> list[Region]:
 
 
 def tissue_digest(tissue: TissueMask) -> str:
+    """Give a short text that changes with the mask."""
     return hashlib.sha256(np.packbits(tissue.mask).tobytes()).hexdigest()[:16]

@@ -48,7 +48,7 @@ def run_batch(
     workers: int | None,
     scheduler: str | None,
 ) -> NoReturn:
-    """Run an `SlideTask` on the slides, with the options that every such command has, and exit."""
+    """Run a `SlideTask` on the slides, with the options that every such command has, and exit."""
     # Imported here, so that --help need not wait for them.
     from ..cohort.run import run_cohort
     from ..inference.engine import connected

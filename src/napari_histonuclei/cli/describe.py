@@ -10,7 +10,9 @@ from typing import Annotated
 import typer
 
 from ..core.errors import HistonucleiError
-from .options import AsJson, Mpp
+from .console import warn
+from .options import AsJson, Mpp, Study
+from .study_options import study_folder, study_models
 
 
 def view(
@@ -80,11 +82,19 @@ def models(
         list[str] | None, typer.Argument(help="Show only these models or files.")
     ] = None,
     as_json: AsJson = False,
+    study: Study = None,
 ) -> None:
-    """List the models with their cards."""
+    """List the models with their cards: those that are bundled, and then the study's own."""
     from ..models.registry import bundled_names, load_model
 
-    cards = [load_model(model).card for model in files or bundled_names()]
+    own = study_models(study_folder(study))
+    cards = [load_model(own.get(name, name)).card for name in files or bundled_names()]
+    for name, file in {} if files else own.items():
+        try:
+            # Commands know it by its file's name, which a user may have changed.
+            cards.append(load_model(file).card.model_copy(update={"name": name}))
+        except HistonucleiError as error:
+            warn(str(error))
     if as_json:
         typer.echo(json.dumps([card.model_dump() for card in cards], indent=2))
         return

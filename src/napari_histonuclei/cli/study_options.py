@@ -17,11 +17,19 @@ SAVED = "saved"
 
 
 def study_folder(study: Path | None) -> StudyFolder:
+    """Give the study that was named, or else the one that was used last."""
     from ..study.folder import StudyFolder
 
     if study is not None and not study.is_dir():
         raise HistonucleiError(f"There is no study at {study}.")
     return StudyFolder(study) if study else StudyFolder.current()
+
+
+def study_models(folder: StudyFolder) -> dict[str, Path]:
+    """Give the files of the models that were trained in a study, by name."""
+    from ..models.kinds import Task
+
+    return {file.stem: file for task in Task for file in folder.model_files(task)}
 
 
 def named_model(name: str, task: Task, study: Path | None) -> Any:
@@ -36,6 +44,7 @@ def named_model(name: str, task: Task, study: Path | None) -> Any:
 def region_source(
     regions: str | None, study: Path | None, slides: Sequence[Path], output: Path
 ) -> RegionSource | None:
+    """Turn the value of --regions into where each slide's regions come from."""
     from ..cohort.region_sources import RegionFiles, SavedRegions
     from ..cohort.scenes import expand
 

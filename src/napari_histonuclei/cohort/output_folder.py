@@ -171,5 +171,5 @@ def _tables(entries: Sequence[Entry]) -> dict[str, pd.DataFrame]:
             "warnings": " ".join(entry.warnings) or None,
         }
         for name, rows in entry.tables.items():
-            tables[f"{name}.csv"] += [leading | row | trailing | leading for row in rows]
+            tables[f"{name}.csv"] += [leading | row | trailing for row in rows]
     return {name: pd.DataFrame(rows or {"file": []}) for name, rows in tables.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import cv2
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ..core.classes import ClassColours, as_rgb
-from ..core.geometry import grid_index, to_grid
+from ..core.geometry import from_grid, grid_index, to_grid
 from ..core.maps import SlideMap
 from ..core.raster import rasterise
 from ..core.regions import Region
@@ -26,9 +27,22 @@ _DENSITY_COLOURS = ("#2c3e9c", "#21a585", "#fde725", "#e8401c")
 #: The same on every slide, so that their pictures can be compared.
 _DENSITY_STOPS = (0, 4000, 8000, 12_000)
 _DENSITY_UM = 20
+#: Tissue with no more nuclei per mm² than this is left unpainted.
+_NO_NUCLEI = 10
+
+
+@cache
+def _density_palette() -> NDArray[np.uint8]:
+    """Give 256 RGB colours, from no nuclei to the last stop."""
+    densities = np.linspace(0, _DENSITY_STOPS[-1], 256)
+    channels = np.transpose([as_rgb(colour) for colour in _DENSITY_COLOURS])
+    ramps = [np.interp(densities, _DENSITY_STOPS, channel) for channel in channels]
+    return np.column_stack(ramps).astype(np.uint8)
 
 
 class Picture:
+    """Paint any results on it, and then ``finish`` it."""
+
     def __init__(self, slide: Slide, tissue: TissueMask) -> None:
         overview = slide.overview
         #: Level-0 pixels for each of the picture's.
@@ -39,29 +53,28 @@ class Picture:
         self.plain = self._shrink(overview.rgb)
         self.painted = self.plain.copy()
         self._tissue = self._sample(tissue.mask, tissue.scale)
-        self._unread = self._sample(overview.gaps == UNREADABLE, overview.scale, grow=True)
+        self._unread = self._touched_by(overview.gaps == UNREADABLE)
         self.legend = {"tissue": TISSUE}
 
     def _shrink(self, image: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(cv2.resize(image, self._size, interpolation=cv2.INTER_AREA))
 
     def _sample(
-        self, grid: NDArray[Any], step: float, origin: Sequence[float] = (0, 0), grow: bool = False
+        self, grid: NDArray[Any], step: float, first: tuple[int, int] = (0, 0)
     ) -> NDArray[Any]:
         """Bring a grid of ``step`` level-0 pixels into the picture's pixels; 0 outside it."""
-        if grow:  # so that no part is too small to show
-            return (
-                self._shrink(grid.astype(np.float32)) > 0
-                if grid.any()
-                else np.zeros(self._size[::-1], bool)
-            )
         x, y = (
-            ((np.arange(count) + 0.5) * self._step - start) // step
-            for count, start in zip(self._size, origin, strict=True)
+            grid_index(from_grid(np.arange(count), self._step), step) - start
+            for count, start in zip(self._size, first, strict=True)
         )
         inside = ((y >= 0) & (y < grid.shape[0]))[:, None] & (x >= 0) & (x < grid.shape[1])
-        rows = grid.take(y.astype(int), axis=0, mode="clip")
-        return rows.take(x.astype(int), axis=1, mode="clip") * inside
+        return grid.take(y, axis=0, mode="clip").take(x, axis=1, mode="clip") * inside
+
+    def _touched_by(self, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Shrink a mask of the whole slide so that no part of it is too small to show."""
+        if not mask.any():
+            return np.zeros(self._tissue.shape, bool)
+        return self._shrink(mask.astype(np.float32)) > 0
 
     def _tint(self, colours: NDArray[np.uint8], where: NDArray[np.bool_]) -> None:
         blend = cv2.addWeighted(self.plain, 0.3, colours, 0.7, 0)
@@ -69,7 +82,7 @@ class Picture:
 
     def paint_classes(self, class_map: SlideMap) -> None:
         colours = self._colours.of(class_map.classes)
-        shown = self._sample(class_map.labels, class_map.step, class_map.origin)
+        shown = self._sample(class_map.labels, class_map.step, class_map.first)
         palette = np.array([[0, 0, 0], *map(as_rgb, colours)], np.uint8)
         self._tint(palette.take(shown, axis=0), shown > 0)
         for label in np.unique(shown[shown > 0]).tolist():
@@ -87,12 +100,7 @@ class Picture:
         density = cv2.GaussianBlur(density, (0, 0), max(1, shrink * _DENSITY_UM / microns))
         per_mm2 = cv2.resize(density, self._size) * (1000 / microns) ** 2
         levels = np.minimum(per_mm2 * 255 / _DENSITY_STOPS[-1], 255).astype(np.uint8)
-        stops, ramp = (
-            np.linspace(0, _DENSITY_STOPS[-1], 256),
-            np.array([*map(as_rgb, _DENSITY_COLOURS)]),
-        )
-        table = np.column_stack([np.interp(stops, _DENSITY_STOPS, part) for part in ramp.T])
-        self._tint(table.astype(np.uint8).take(levels, axis=0), self._tissue & (per_mm2 > 10))
+        self._tint(_density_palette().take(levels, axis=0), self._tissue & (per_mm2 > _NO_NUCLEI))
         names = ["few nuclei", *(f"{stop:,} per mm²" for stop in _DENSITY_STOPS[1:])]
         self.legend |= dict(zip(names, _DENSITY_COLOURS, strict=True))
 

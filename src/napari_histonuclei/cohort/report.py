@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from PIL import Image
 
 from .. import __version__
-from ..analyses.result import Row
+from ..analyses.result import MIXTURE, Row
+from ..models.subtype.calibration import UNDETERMINED
 from .index import Entry
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class _Column(NamedTuple):
 
     def text(self, row: Row) -> str:
         value = row.get(self.name)
+        if self.name.startswith(_SHARE_PREFIXES) and _is_withheld(row):
+            return ""  # "benign 90%" beside "undetermined" would be read as the answer
         return "" if value is None else self.pattern.format(value)
 
 
@@ -52,6 +55,10 @@ _COLUMNS = (
     _Column("model", "Model"),
 )
 _SHARE_PREFIXES = ("share_", "group_p_")
+
+
+def _is_withheld(row: Row) -> bool:
+    return row.get("prediction") == UNDETERMINED and row.get("reason") != MIXTURE
 
 
 class _Section(NamedTuple):

@@ -23,7 +23,7 @@ from ..study.loading import read_state
 from ..study.state import SlideState
 from .outputs import folder_tables
 from .pictures import Picture
-from .records import Context, Outcome, Target, stamp
+from .records import Context, Outcome, Target, digest
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class SavedWorkExport:
     def settings_for(self, path: Path, scene: int) -> dict[str, Any]:
         with open_slide(path, scene=scene) as slide:
             file = self.folder.work_file(slide)
-        return {"saved_work": stamp(file) if file.exists() else None}
+        # By content, since some disks keep dates only to the second.
+        return {"saved_work": digest(file) if file.exists() else None}
 
     def _state(self, slide: Slide) -> tuple[SlideState, Slide]:
         state = read_state(self.folder.work_file(slide), slide)

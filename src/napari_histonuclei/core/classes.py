@@ -72,4 +72,5 @@ class ClassColours:
 
 
 def as_rgb(colour: str) -> list[int]:
+    """Turn ``#rrggbb`` into three numbers."""
     return list(bytes.fromhex(colour[1:]))

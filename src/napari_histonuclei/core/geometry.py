@@ -18,8 +18,11 @@ from .errors import HistonucleiError
 
 #: A shape, or x, y, width and height.
 RegionLike = BaseGeometry | Sequence[float]
-#: Moves a point off an edge, so that it belongs to the area right of it or below it.
-EDGE_NUDGE = 1e-6
+#: Moves a point off an edge, so that it belongs to the area right of it or below it. It differs
+#: in x and y, or a point on a diagonal would only slide along it and belong to neither side.
+EDGE_NUDGE = (1e-6, 0.618e-6)
+#: The µm per pixel of a 20x scan, for rough sizes on an image that states none.
+USUAL_MPP = 0.5
 _HALF_PIXEL = 0.5
 
 
@@ -65,6 +68,7 @@ def pixel_box(x: float, y: float, width: float, height: float) -> BaseGeometry:
 
 
 def whole_slide(slide: Extent) -> BaseGeometry:
+    """Make the area of all of a slide's pixels."""
     return pixel_box(0, 0, slide.width, slide.height)
 
 
@@ -74,14 +78,20 @@ def valid_area(shape: BaseGeometry) -> BaseGeometry:
     if mended.geom_type in ("Polygon", "MultiPolygon"):
         return mended
     pieces = [piece for piece in shapely.get_parts(mended) if piece.area]
-    return shapely.union_all(pieces) if pieces else shapely.Polygon()
+    return join_areas(pieces)
+
+
+def join_areas(shapes: Sequence[BaseGeometry]) -> BaseGeometry:
+    """Join shapes into one area, which is empty if there are none."""
+    return shapely.union_all(shapes) if len(shapes) else shapely.Polygon()
 
 
 def as_shape(region: RegionLike) -> BaseGeometry:
     """Turn x, y, width and height into a shape. A shape is mended if need be."""
     if isinstance(region, BaseGeometry):
         return valid_area(region)
-    if len(region) != 4 or not np.isfinite(region).all() or min(region[2:]) <= 0:
+    is_four_numbers = np.shape(region) == (4,) and np.asarray(region).dtype.kind in "iuf"
+    if not is_four_numbers or not np.isfinite(region).all() or min(region[2:]) <= 0:
         raise HistonucleiError("A region is x, y, width and height, with a positive size.")
     return pixel_box(*region)
 
@@ -103,7 +113,7 @@ def covers(region: BaseGeometry, x: NDArray[Any], y: NDArray[Any]) -> NDArray[np
 
     A point on the edge between two regions belongs to the one right of it or below it.
     """
-    x, y = x + EDGE_NUDGE, y + EDGE_NUDGE
+    x, y = x + EDGE_NUDGE[0], y + EDGE_NUDGE[1]
     left, top, right, bottom = region.bounds
     inside = ((x >= left) & (x < right)) & ((y >= top) & (y < bottom))
     is_rectangle = region.area >= (right - left) * (bottom - top) * (1 - 1e-12)

@@ -23,6 +23,7 @@ def grid_keys(bounds: Bounds, side: float) -> Iterator[Key]:
 
 
 def grid_bounds(key: Key, side: float) -> Bounds:
+    """Give the edges of one square."""
     column, row = key
     corners = np.array([column, row, column + 1, row + 1]) * side
     left, top, right, bottom = from_corner_coordinates(corners).tolist()
@@ -30,6 +31,7 @@ def grid_bounds(key: Key, side: float) -> Bounds:
 
 
 def grown(bounds: Bounds, margin: float) -> Bounds:
+    """Move every edge outwards by ``margin``."""
     return bounds[0] - margin, bounds[1] - margin, bounds[2] + margin, bounds[3] + margin
 
 
@@ -47,4 +49,5 @@ def group_by_square(
 
 
 def bounds_of(x: NDArray[np.float64], y: NDArray[np.float64], margin: float) -> Bounds:
+    """Give the box around some positions, with a margin."""
     return grown((x.min(), y.min(), x.max(), y.max()), margin)

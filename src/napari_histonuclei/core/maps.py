@@ -13,7 +13,7 @@ from shapely.geometry.base import BaseGeometry
 
 from .classes import NO_CLASS, find_class
 from .errors import HistonucleiError
-from .geometry import to_corner_coordinates, valid_area
+from .geometry import USUAL_MPP, to_corner_coordinates, valid_area
 from .raster import rasterise, trace
 from .warnings import ResultWarning
 
@@ -21,6 +21,8 @@ from .warnings import ResultWarning
 SPECK_UM2 = 10_000.0
 #: In a smaller area, a speck is at most this share of the class.
 _SPECK_SHARE = 0.02
+#: In squares. Under a half, so that an outline keeps every square but not all their corners.
+_SMOOTHING = 0.45
 
 
 def squares_spanning(shape: BaseGeometry, step: float) -> tuple[int, int, int, int]:
@@ -113,6 +115,7 @@ class SlideMap:
         if within is not None:
             (rows, columns), inside = self._window(within)
             labels, heights, widths = labels[rows, columns] * inside, heights[rows], widths[columns]
+        # Squares that the slide's right or bottom edge cuts count in part.
         whole_rows, whole_columns = np.count_nonzero(heights == 1), np.count_nonzero(widths == 1)
         whole = labels[:whole_rows, :whole_columns]
         bins = len(self.classes) + 1
@@ -141,11 +144,10 @@ class SlideMap:
         label = find_class(self.classes, name)
         if label == NO_CLASS or not (mask := self.values == label + 1).any():
             raise HistonucleiError(f"The map has no {name}.")
-        square_um2 = (self.step * (self.mpp or 0.5)) ** 2
+        square_um2 = (self.step * (self.mpp or USUAL_MPP)) ** 2
         speck = int(min(speck_um2 / square_um2, _SPECK_SHARE * np.count_nonzero(mask)))
         mask = morphology.remove_small_objects(mask, max_size=speck)
         mask = morphology.remove_small_holes(mask, max_size=speck)
         if not mask.any():
             raise HistonucleiError(f"The map has only specks of {name}, too small for a region.")
-        # Within half a square, so that the outline keeps every square but not all their corners.
-        return valid_area(trace(mask, self.step, self.first).simplify(0.45 * self.step))
+        return valid_area(trace(mask, self.step, self.first).simplify(_SMOOTHING * self.step))

@@ -13,6 +13,8 @@ from .classes import NO_CLASS
 from .grid import Bounds
 
 Rows = NDArray[np.bool_] | NDArray[np.intp] | slice | list[int]
+#: Makes one key of y and x, which sorts several times as quickly as two.
+_LONGER_THAN_ANY_ROW = 1e9
 
 
 class Nuclei:
@@ -98,6 +100,7 @@ class Nuclei:
         return Nuclei(columns)
 
     def within(self, bounds: Bounds) -> Nuclei:
+        """Give the rows in a box, whose right and bottom edges are outside it."""
         left, top, right, bottom = bounds
         x, y = self["x"], self["y"]
         return self[(x >= left) & (x < right) & (y >= top) & (y < bottom)]
@@ -109,14 +112,19 @@ class Nuclei:
         )
 
     def to_frame(self, classes: Sequence[str], mpp: float, **more: Any) -> pd.DataFrame:
-        """Give a row for each nucleus, in an order that does not depend on the tiling."""
-        score = self.score.astype(float).round(4)
-        table = pd.DataFrame({"x": self["x"], "y": self["y"], "score": score})
+        """Give a row for each nucleus, in an order that does not depend on the tiling.
+
+        ``more`` are further columns, as arrays in the order of this table.
+        """
+        order = np.argsort(self["y"] * _LONGER_THAN_ANY_ROW + self["x"])
+        x, y = self["x"][order], self["y"][order]
+        columns: dict[str, Any] = {"x": x, "y": y}
+        columns["score"] = self.score[order].astype(float).round(4)
         if classes:
-            table["class"] = pd.Categorical.from_codes(self.label, pd.Index(classes))
-        table[["x_um", "y_um"]] = (self.xy * mpp).round(2)
-        reading_order = np.argsort(self["y"] * 1e9 + self["x"])
-        return table.assign(**more).take(reading_order).reset_index(drop=True)
+            columns["class"] = pd.Categorical.from_codes(self.label[order], pd.Index(classes))
+        columns |= {"x_um": (x * mpp).round(2), "y_um": (y * mpp).round(2)}
+        columns |= {name: values[order] for name, values in more.items()}
+        return pd.DataFrame(columns, copy=False)
 
 
 NO_NUCLEI = Nuclei.at([])

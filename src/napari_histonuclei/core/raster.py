@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from shapely.geometry.base import BaseGeometry
 
 from .geometry import EDGE_NUDGE, from_corner_coordinates, from_grid, grid_index, to_grid
 
+#: A mask is counted in words of this many bits.
 _WORD = 64
 
 
@@ -109,8 +111,19 @@ class BitMask:
         packed = np.packbits(widened, axis=1, bitorder="little")
         return BitMask(packed.take(grid_index(y, scale), axis=0, mode="clip"), self.step)
 
-    def __and__(self, other: BitMask) -> BitMask:
-        return BitMask(self.packed & other.packed, self.step)
+    def without(self, other: BitMask) -> BitMask:
+        """Clear the squares that are set in another mask of this size."""
+        return BitMask(self.packed & ~other.packed, self.step)
+
+    def within(self, shape: BaseGeometry) -> BitMask:
+        """Clear the squares that lie outside ``shape``."""
+        rows, words, lower_bits, _ = self._cross(shape)
+        # Each crossing flips the rest of its row: the rest of its own word, and all later words.
+        flips = np.zeros_like(self._words)
+        np.bitwise_xor.at(flips, (rows, words), ~np.uint64(0))
+        inside = np.bitwise_xor.accumulate(flips, axis=1, out=flips)
+        np.bitwise_xor.at(inside, (rows, words), lower_bits)
+        return BitMask(self.packed & inside.view(np.uint8), self.step)
 
     def paste(self, mask: NDArray[np.bool_], column: int, row: int) -> None:
         """Set the squares of a smaller mask. This is for filling a new mask, before it is used."""
@@ -120,23 +133,46 @@ class BitMask:
         window = self.packed[row : row + len(packed), first_byte : first_byte + packed.shape[1]]
         window |= packed[: window.shape[0], : window.shape[1]]
 
+    @property
+    def _words(self) -> NDArray[np.uint64]:
+        return self.packed.view("<u8")
+
     @cached_property
     def _counts_before(self) -> NDArray[np.int32]:
         """For each word, the squares that are set in the earlier words of its row."""
-        counts = np.bitwise_count(self.packed.view("<u8"))
+        counts = np.bitwise_count(self._words)
         return np.asarray(np.cumsum(counts, axis=1, dtype=np.int32) - counts)
+
+    def _cross(
+        self, shape: BaseGeometry
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.uint64], NDArray[np.intp]]:
+        """Give each crossing's row, its word, the bits of that word left of it, and its sign."""
+        size = (len(self.packed), self.packed.shape[1] * 8 - 1)
+        rows, columns, signs = _crossings(shape, self.step, (0, 0), size)
+        words, bits = np.divmod(columns, _WORD)
+        lower_bits = (np.uint64(1) << bits.astype(np.uint64)) - np.uint64(1)
+        return rows, words, lower_bits, signs
 
     def count(self, shape: BaseGeometry) -> int:
         """Count the squares that are set within ``shape``."""
-        size = (len(self.packed), self.packed.shape[1] * 8 - 1)
-        rows, columns, signs = _crossings(shape, self.step, (0, 0), size)
-        word, bit = np.divmod(columns, _WORD)
-        lower_bits = (np.uint64(1) << bit.astype(np.uint64)) - np.uint64(1)
-        in_word = np.bitwise_count(self.packed.view("<u8")[rows, word] & lower_bits)
-        return -int(signs @ (self._counts_before[rows, word] + in_word))
+        return self.count_each([self], shape)[0]
+
+    @staticmethod
+    def count_each(masks: Sequence[BitMask], shape: BaseGeometry) -> list[int]:
+        """Count in several masks of one size, following the shape's outline only once."""
+        rows, words, lower_bits, signs = masks[0]._cross(shape)
+        counts = []
+        for mask in masks:
+            in_word = np.bitwise_count(mask._words[rows, words] & lower_bits)
+            left_of_crossing = mask._counts_before[rows, words] + in_word
+            # What lies left of where a row leaves the shape, less what lies left of its entry.
+            counts.append(-int(signs @ left_of_crossing))
+        return counts
 
     def contains(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Tell which (N, 2) level-0 positions lie on a square that is set."""
-        columns = grid_index(xy[:, 0], self.step).clip(0, self.packed.shape[1] * 8 - 1)
-        rows = grid_index(xy[:, 1], self.step).clip(0, len(self.packed) - 1)
-        return np.asarray(self.packed[rows, columns >> 3] >> (columns & 7) & 1, bool)
+        height, width = len(self.packed), self.packed.shape[1] * 8
+        columns = grid_index(xy[:, 0], self.step).clip(0, width - 1)
+        rows = grid_index(xy[:, 1], self.step).clip(0, height - 1)
+        eights = self.packed.take((rows * width + columns) >> 3)
+        return np.asarray(eights >> (columns.astype(np.uint8) & 7) & 1, bool)

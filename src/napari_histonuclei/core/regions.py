@@ -8,10 +8,9 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-import shapely
 from shapely.geometry.base import BaseGeometry
 
-from .geometry import valid_area
+from .geometry import join_areas, valid_area
 
 #: The class of regions that are taken out of every count, map and training.
 EXCLUDE = "Exclude"
@@ -59,12 +58,13 @@ def is_exclusion(region_class: str) -> bool:
 
 
 def included_regions(regions: Iterable[Region]) -> list[Region]:
+    """List the regions that are counted in, which is all but the excluded."""
     return [region for region in regions if not region.is_excluded]
 
 
 def excluded_area(regions: Iterable[Region]) -> BaseGeometry:
     """Join the regions that are excluded. The result is empty if there are none."""
-    return shapely.union_all([region.shape for region in regions if region.is_excluded])
+    return join_areas([region.shape for region in regions if region.is_excluded])
 
 
 def with_distinct_names(regions: Sequence[Region], taken: Iterable[str] = ()) -> list[Region]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 
 def describe_area(mm2: float) -> str:
+    """Give an area with its unit, which is µm² for a small one."""
     if mm2 < 0.01:
         return f"{mm2 * 1e6:,.0f} µm²"
     return f"{mm2:,.1f} mm²" if mm2 >= 10 else f"{mm2:.3g} mm²"
@@ -20,4 +19,5 @@ def describe_share(share: float) -> str:
     """Give a percentage that is never rounded up to 100% or down to 0%."""
     if 0 < share < 0.01:
         return "under 1%"
-    return f"{math.floor(100 * share + 1e-9) if share > 0.99 else round(100 * share)}%"
+    is_nearly_all = 0.99 < share < 1 - 1e-11
+    return "99%" if is_nearly_all else f"{share:.0%}"

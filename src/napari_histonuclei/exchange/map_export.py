@@ -62,6 +62,7 @@ def export_patches(
 
 
 def export_probabilities(patches: SlideMap, path: Path) -> None:
+    """Write an OME-TIFF with a channel for each class, out of 255."""
     assert patches.probabilities is not None
     _write_image(patches, patches.probabilities, path, list(patches.classes))
 

@@ -77,6 +77,8 @@ def _write_parquet(nuclei: pd.DataFrame, path: Path) -> None:
     untyped = nuclei.columns[nuclei.dtypes == np.dtype(object)]
     mixed = [name for name in untyped if pd.api.types.infer_dtype(nuclei[name]).startswith("mixed")]
     typed = nuclei.astype(dict.fromkeys(mixed, str))
+    # Parquet keeps attrs. The file may be sent on, and folders' names can say who the patient is.
+    typed.attrs = {name: value for name, value in nuclei.attrs.items() if name != "slide_path"}
     with atomic_path(path) as scratch:
         typed.to_parquet(scratch, index=False, write_page_checksum=True)
 

@@ -24,6 +24,7 @@ from ..core.errors import HistonucleiError
 MAX_FILE_BYTES = 2_000_000_000
 MAX_ROWS, MAX_CELLS = 20_000_000, 500_000_000
 _HEADER_WITHIN_LINES = 50
+_LONGEST_HEADER = 100_000
 #: So many rows are searched for numbers that show the decimal mark.
 _ROWS_OF_EVIDENCE = 200
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -44,17 +45,22 @@ def encode_texts(column: pd.Series[Any], encode: Callable[[str], str | None]) ->
     return texts.take(pa.array(codes, mask=codes < 0))
 
 
+def _csv_column(column: pd.Series[Any]) -> pa.Array:
+    if pd.api.types.is_numeric_dtype(column):
+        is_numpy = isinstance(column.dtype, np.dtype)
+        return pa.array(column.to_numpy() if is_numpy else column, from_pandas=True)
+    return encode_texts(column, as_text)
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write any table so that a spreadsheet shows its text as text."""
     names = [as_text(str(name)) for name in table.columns]
-    columns = [
-        pa.array(column, from_pandas=True)
-        if pd.api.types.is_numeric_dtype(column)
-        else encode_texts(column, as_text)
-        for _, column in table.infer_objects().items()
-    ]
+    # pandas copies attrs for each column that is taken out, which costs more than writing it.
+    plain = pd.DataFrame(table).infer_objects()
+    columns = [_csv_column(column) for _, column in plain.items()]
+    csv.writer(header := io.StringIO(), lineterminator="\n").writerow(names)
     with atomic_path(path) as scratch, scratch.open("wb") as file:
-        file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+        file.write(header.getvalue().encode())
         options = pyarrow.csv.WriteOptions(include_header=False)
         pyarrow.csv.write_csv(pa.table(columns, names=names), file, options)
 
@@ -182,6 +188,8 @@ def read_parquet(path: Path) -> Table:
             file = ParquetFile(stream, page_checksum_verification=True)
             require_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
             cells = file.read().to_pandas(ignore_metadata=True)
+        except MemoryError:  # Arrow's own is also an ArrowException, but no sign of damage
+            raise
         except (OSError, pa.ArrowException) as error:
             raise HistonucleiError(f"{path.name} is damaged, or is not Parquet.") from error
     return Table(path.name, cells.rename(columns=column_name), ",", tuple(cells.columns))
@@ -200,16 +208,18 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
 
     ``wanted`` describes those columns for the error message.
     """
-    lines = io.StringIO(decode(path), newline=None)
+    # Not through StringIO, which would hold four bytes for each character.
+    text = decode(path).replace("\r\n", "\n").replace("\r", "\n")
+    lines = re.finditer(".*\n?", text)
     for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
         for separator in ",;\t|":
             row = csv.reader(
-                [line[:100_000].lstrip("#")], delimiter=separator, skipinitialspace=True
+                [line[0][:_LONGEST_HEADER].lstrip("#")], delimiter=separator, skipinitialspace=True
             )
             headings = tuple(heading.strip() for heading in next(row, []))
             names = [column_name(heading) for heading in headings]
             if is_header(names):
-                cells = _read_rows(path, lines, number, separator, names)
+                cells = _read_rows(path, text[line.end() :], number, separator, names)
                 return Table(path.name, cells, separator, headings)
     raise HistonucleiError(f"{path.name} has no header row with {wanted}.")
 
@@ -240,9 +250,8 @@ def _split_cells(text: str, separator: str, width: int) -> pd.DataFrame:
 
 
 def _read_rows(
-    path: Path, lines: io.StringIO, header_line: int, separator: str, names: list[str]
+    path: Path, text: str, header_line: int, separator: str, names: list[str]
 ) -> pd.DataFrame:
-    text = lines.read()
     require_size(path.name, text.count("\n"), len(names))
     try:
         cells = _split_cells(text, separator, len(names))

@@ -51,6 +51,8 @@ class TiledJob(ABC, Generic[Unit, Part]):
         The caller deletes that file once the results are safely written. ``engine_options`` are
         those of ``run_tiles``.
         """
+        if not self.tiles:
+            return
         if checkpoint is None or len(self.tiles) < _FEWEST_SAVED:
             parts = run_tiles(self, self.tiles, **engine_options)
         else:

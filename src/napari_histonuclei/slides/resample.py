@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.geometry import from_grid, grid_index
 from .source import UNREADABLE, Level, Pixels, Source
 
 #: A level may be this much coarser than what is asked for: 0.26 µm halved still serves 0.5 µm.
@@ -41,7 +42,7 @@ def read_scaled(
     resampled = np.asarray(cv2.remap(rgb, grid[0], grid[1], cv2.INTER_LINEAR), np.uint8)
     if gaps is None:
         return Pixels(resampled)
-    nearest = np.ix_((rows + 0.5).astype(int), (columns + 0.5).astype(int))
+    nearest = np.ix_(grid_index(rows, 1), grid_index(columns, 1))
     # Beside a gap, take the nearest pixel rather than blend with one that does not exist.
     near_gap = cv2.dilate(gaps, np.ones((3, 3), np.uint8))[nearest] > 0
     resampled[near_gap] = rgb[nearest][near_gap]
@@ -51,7 +52,7 @@ def read_scaled(
 def _sample_positions(start: int, count: int, ratio: float) -> tuple[int, NDArray[np.float32]]:
     """The first source pixel needed, and where each sample falls relative to it."""
     # Thirty-seconds of a pixel are exact in float32, wherever the window starts.
-    positions = np.rint(((np.arange(start, start + count) + 0.5) * ratio - 0.5) * 32) / 32
+    positions = np.rint(from_grid(np.arange(start, start + count), ratio) * 32) / 32
     first = math.floor(positions[0]) - 1
     return first, (positions - first).astype(np.float32)
 

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.geometry import grid_index
 from ..core.warnings import ResultWarning
 from ..stains.density import density_table
 from .slide import Slide
@@ -30,15 +31,15 @@ class TissueMask:
     scale: int  # level-0 pixels per mask pixel
     warnings: tuple[ResultWarning, ...] = ()
 
-    def cells(self, position: NDArray[np.float64], axis: int) -> NDArray[np.intp]:
+    def _squares(self, position: NDArray[np.float64], axis: int) -> NDArray[np.intp]:
         """Mask rows (axis 0) or columns (axis 1) for level-0 positions."""
-        return np.clip((position + 0.5) // self.scale, 0, self.mask.shape[axis] - 1).astype(np.intp)
+        return grid_index(position, self.scale).clip(0, self.mask.shape[axis] - 1)
 
     def on_grid(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return self.mask[self.cells(y, 0)].take(self.cells(x, 1), axis=1)
+        return self.mask[self._squares(y, 0)].take(self._squares(x, 1), axis=1)
 
     def contains(self, xy: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return self.mask[self.cells(xy[:, 1], 0), self.cells(xy[:, 0], 1)]
+        return self.mask[self._squares(xy[:, 1], 0), self._squares(xy[:, 0], 1)]
 
 
 #: Detecting view after view asks for the same mask each time.

@@ -58,7 +58,8 @@ def detect_nuclei(
     stains : Stains, optional
         In place of the estimate that ``log`` and ``log-cnn`` make.
     lazy : bool
-        Return a Dask DataFrame with a partition for each tile, and compute nothing yet.
+        Return a Dask DataFrame with a partition for each tile, and compute nothing yet. Dask
+        then decides where it runs, in place of ``workers`` and ``scheduler``.
     tile_size, workers : int, optional
         How the work is divided, which does not change the result.
     device : str
@@ -95,6 +96,6 @@ def detect_nuclei(
 
 def _nuclei_of_tile(job: DetectionJob, tile: Tile) -> pd.DataFrame:
     part = job(tile)
-    if part.coverage[1].any():
+    if part.is_partly_unread:
         warn_of_unread(job)
     return job.table(part.candidates)

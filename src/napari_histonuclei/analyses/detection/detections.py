@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from ...core.geometry import covers, from_grid, grid_index
+from ...core.geometry import covers, from_grid, grid_index, join_areas
 from ...core.grid import Bounds, Key, grid_bounds, grid_keys, group_by_square, grown
 from ...core.nuclei import Nuclei
 from ...core.raster import BitMask, rasterise, trace
@@ -41,6 +41,10 @@ class DetectedTile(NamedTuple):
     candidates: Nuclei
     #: (2, rows, columns) samples: tissue that was searched, and tissue that could not be read.
     coverage: NDArray[np.bool_]
+
+    @property
+    def is_partly_unread(self) -> bool:
+        return bool(self.coverage[_UNREAD].any())
 
     def pack(self) -> bytes:
         arrays = {name: np.ascontiguousarray(a) for name, a in self.candidates.columns.items()}
@@ -197,4 +201,4 @@ class Detections:
             for key, block in self.blocks.items()
             if block.counts[_UNREAD]
         ]
-        return shapely.union_all(pieces) if pieces else shapely.Polygon()
+        return join_areas(pieces)

@@ -106,7 +106,7 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
         return f"{self.model.fingerprint} {self.mpp} {self.tile_size} {colours}"
 
     def pack(self, part: DetectedTile) -> bytes | None:
-        return None if part.coverage[1].any() else part.pack()
+        return None if part.is_partly_unread else part.pack()
 
     def unpack(self, blob: bytes) -> DetectedTile:
         return DetectedTile.unpack(blob)

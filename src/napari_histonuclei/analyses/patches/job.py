@@ -21,7 +21,7 @@ from ...models.patches.sdae import PATCH, PatchClassifier, colour_table
 from ...models.registry import ModelLike
 from ...slides.source import UNREADABLE
 from ..contract import Analysis, Job
-from ..result import Result, area_columns
+from ..result import Result, Row, area_columns
 from ..scope import Scope
 from ..stains.fit import sample_tissue
 from ..summaries.areas import LEVELS, region_tables
@@ -96,12 +96,11 @@ class PatchJob(Job[Tile, PatchTile, PatchCollector]):
         model_pixels = min(float(stained), area.area) / self.scale**2
         _, _, width, height = squares_spanning(area, self.scale)
         planes = 1 + len(self.model.card.classes)
-        least = max(
-            2 if model_pixels > _MOST_AT_EVERY_PIXEL else 1,
-            min(PATCH, math.sqrt(model_pixels / _PATCHES_WANTED)),
-            max(width, height) / (_LONGEST_MAP - 1),
-            math.sqrt(planes * width * height / _MOST_DEFAULT_BYTES),
-        )
+        finest = 2 if model_pixels > _MOST_AT_EVERY_PIXEL else 1
+        for_time = min(PATCH, math.sqrt(model_pixels / _PATCHES_WANTED))
+        for_display = max(width, height) / (_LONGEST_MAP - 1)
+        for_memory = math.sqrt(planes * width * height / _MOST_DEFAULT_BYTES)
+        least = max(finest, for_time, for_display, for_memory)
         return math.ceil(least) // 2 * 2 + 1
 
     @property
@@ -166,7 +165,7 @@ class PatchJob(Job[Tile, PatchTile, PatchCollector]):
     def result(self, collected: PatchCollector) -> Result:
         scope, slide = self.scope, self.slide
         unread = valid_area(collected.unread_shape() & whole_slide(slide))
-        unread_mm2 = unread.area * (self.mpp / 1000) ** 2
+        unread_mm2 = scope.area_mm2(unread)
         provenance = self.provenance(unread_mm2=unread_mm2)
         waiting = [tile for tile in self.tiles if tile not in collected.finished]
         planes = collected.planes.copy() if waiting else collected.planes  # more is to come
@@ -176,7 +175,7 @@ class PatchJob(Job[Tile, PatchTile, PatchCollector]):
             step=self.stride,
             first=collected.window[:2],
             classes=self.model.card.classes,
-            slide_size=(slide.width, slide.height),
+            slide_size=scope.slide_size,
             mpp=self.mpp,
             model=self.model.card.name,
             warnings=provenance.warnings,
@@ -185,10 +184,6 @@ class PatchJob(Job[Tile, PatchTile, PatchCollector]):
         left_out = shapely.union_all([shapely.box(*tile.bounds(self.stride)) for tile in waiting])
         searched = valid_area(scope.area - left_out) if waiting else scope.area
 
-        areas = patches.areas()
-        row = area_columns(patches.tissue_mm2, unread_mm2) | {"stride": round(self.stride, 4)}
-        for name, area, share in areas[["class", "area_mm2", "share"]].to_numpy().tolist():
-            row |= {f"mm2_{name}": area, f"share_{name}": share}
         tables = {}
         if scope.regions and not waiting:
             tissue = searched_within(
@@ -198,9 +193,18 @@ class PatchJob(Job[Tile, PatchTile, PatchCollector]):
         return Result(
             provenance=provenance,
             message=describe_classes(patches),
-            rows=[row],
+            rows=[_summary_row(patches)],
             searched=searched,
             unread=unread,
             map=patches,
             tables=tables,
         )
+
+
+def _summary_row(patches: PatchMap) -> Row:
+    areas = patches.areas()
+    row = area_columns(float(areas["area_mm2"].sum()), patches.unread_mm2)
+    row["stride"] = round(patches.stride, 4)
+    for name, area, share in areas[["class", "area_mm2", "share"]].to_numpy().tolist():
+        row |= {f"mm2_{name}": area, f"share_{name}": share}
+    return row

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ...core.errors import HistonucleiError
+from ...core.geometry import join_areas
 from ...core.maps import SlideMap, squares_spanning
 from ...core.raster import trace
 from ...core.wording import describe_area
@@ -36,6 +36,7 @@ class PatchMap(SlideMap):
 
 
 def describe_classes(class_map: SlideMap, *, shares: bool = True) -> str:
+    """Say how much tissue a map covers, and each class's share of it."""
     areas = class_map.class_areas_mm2()
     if not areas.any():
         return "No tissue found."
@@ -64,6 +65,8 @@ class PatchTile(NamedTuple):
 
 
 class PatchCollector:
+    """The planes of a map that spans ``area``, filled in as its tiles arrive."""
+
     def __init__(self, classes: int, stride: float, area: BaseGeometry) -> None:
         self.window = squares_spanning(area, stride)
         _, _, columns, rows = self.window
@@ -85,4 +88,5 @@ class PatchCollector:
             self._unread.append(trace(part.unread, self._stride, (part.tile.x, part.tile.y)))
 
     def unread_shape(self) -> BaseGeometry:
-        return shapely.union_all(self._unread) if self._unread else shapely.Polygon()
+        """Outline the tissue that could not be read."""
+        return join_areas(self._unread)

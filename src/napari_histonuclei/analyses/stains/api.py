@@ -88,7 +88,8 @@ def separate_stains(
         job = StainSeparation().plan(
             make_scope(slide, region=region, regions=regions, tissue=tissue)
         )
-        stains, warnings = job.stains, job.provenance().warnings
+        # Neither blur nor the pixel size changes these arrays, so the checks are not run.
+        stains, warnings = job.stains, job.provenance_unchecked().warnings
     issue_warnings(slide.name, warnings)
 
     def image(pixel_map: PixelMap) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -26,6 +27,8 @@ from ...stains.deconvolution import mix
 from ...stains.vectors import Stains
 
 _SIDE = 512
+#: The pyramid ends with the first level that is no longer than this.
+_LARGEST_TOP_LEVEL = 2048
 #: Unread areas are outlined in steps of this many pixels.
 _UNREAD_STEP = 8
 #: Densities are stored in steps this fine, which is below 8-bit noise and compresses well.
@@ -73,7 +76,7 @@ def write_stain_image(
         np.rint(to_corner_coordinates(resolve_region(slide, region).bounds)).astype(int).tolist()
     )
     scales = [1]
-    while max(right - left, bottom - top) / scales[-1] > 2048:
+    while max(right - left, bottom - top) / scales[-1] > _LARGEST_TOP_LEVEL:
         scales.append(scales[-1] * 4)
     shapes = [(max(1, (bottom - top) // s), max(1, (right - left) // s)) for s in scales]
     plans = [
@@ -87,6 +90,7 @@ def write_stain_image(
     tiles = [tile for plan in plans for tile in plan]
     unread: list[BaseGeometry] = [shapely.Polygon()]
     metadata: dict[str, Any] = {"axes": "CYX", "Channel": {"Name": list(stains.channel_names)}}
+    metadata["Description"] = json.dumps({"origin": [left, top]})
     if slide.mpp:
         metadata |= {"PhysicalSizeX": slide.mpp, "PhysicalSizeY": slide.mpp}
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from ...core.geometry import valid_area
 from ...stains.deconvolution import normalise
@@ -84,14 +85,14 @@ class StainJob(Job[tuple[int, ...], None, set[None]]):
 
     def _region_tables(self) -> dict[str, pd.DataFrame]:
         """List the regions that the estimate drew on, with their tissue."""
-        size, mpp = (self.slide.width, self.slide.height), self.slide.mpp or np.nan
+        size, mpp = self.scope.slide_size, self.slide.mpp or np.nan
         searched = searched_within(self.scope.area, self.scope.tissue, size, mpp)
         rows = [
             (self.slide.name, *area[:3], *searched.measure(area.shape))
             for area in summary_areas(self.scope.regions, searched.slide, LEVELS)
         ]
         columns = ["slide", "level", "region", "region_class", "tissue_mm2", "share_searched"]
-        return region_tables(pd.DataFrame(rows, columns=columns).round(6))
+        return region_tables(pd.DataFrame(rows, columns=columns).round(6).assign(mpp=mpp))
 
     def write_files(
         self, result: Result, file_for: Callable[[str], Path], **run_options: Any
@@ -110,8 +111,8 @@ class StainJob(Job[tuple[int, ...], None, set[None]]):
         self.stains.save(files[-1])
         return result, files
 
-    def _with_unread(self, result: Result, unread: Any) -> Result:
-        unread_mm2 = unread.area * ((self.slide.mpp or 0.5) / 1000) ** 2
+    def _with_unread(self, result: Result, unread: BaseGeometry) -> Result:
+        unread_mm2 = self.scope.area_mm2(unread)
         warnings = (*result.provenance.warnings, unread_warning(unread_mm2))
         return replace(
             result,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,6 +25,7 @@ from ...models.subtype.model import SubtypeModel
 from ..contract import Analysis, Job
 from ..result import NO_TISSUE, Result, status_columns
 from ..scope import Scope
+from ..summaries.searched import searched_within
 from .painting import paint
 from .tiles import BATCH, plan_boxes, read_tile, tile_scale
 from .verdicts import PlannedRegion, SubtypeBatch, TileState, TileVerdicts
@@ -83,11 +85,12 @@ class SubtypeJob(Job[Batch, SubtypeBatch, TileVerdicts]):
             boxes.append(own)
         self.boxes = np.concatenate(boxes)
 
+        # The regions take turns, one tile each.
         turn = np.concatenate([np.arange(len(planned.boxes)) for planned in self.regions])
         order = np.argsort(turn, kind="stable")
         wanted = order[turn[order] < (settings.most_tiles or np.inf)].tolist()
         self.tiles = [tuple(wanted[i : i + BATCH]) for i in range(0, len(wanted), BATCH)]
-        self.parts_for_first_answer = -(-int((turn < _FIRST_TILES).sum()) // BATCH)
+        self.parts_for_first_answer = math.ceil(np.count_nonzero(turn < _FIRST_TILES) / BATCH)
 
     def _unnamed_region(self) -> Region:
         is_whole = self.scope.area.bounds == whole_slide(self.slide).bounds
@@ -167,16 +170,14 @@ class SubtypeJob(Job[Batch, SubtypeBatch, TileVerdicts]):
             "tiles": collected.tile_table(),
         }
 
-        has_regions = bool(included_regions(self.scope.regions))
         if self.scope.regions:
             tables["regions"] = self._region_table(answers)
-        if has_regions:
-            sentences = [
-                f"{name}: {text}" for name, text in zip(answers["region"], sentences, strict=True)
-            ]
-        rows: list[Any] = (answers if has_regions else answers.drop(columns="region")).to_dict(
-            "records"
-        )
+        if included_regions(self.scope.regions):
+            named = zip(answers["region"], sentences, strict=True)
+            sentences = [f"{name}: {text}" for name, text in named]
+        else:
+            answers = answers.drop(columns="region")
+        rows: list[Any] = answers.to_dict("records")
         for row in rows:
             row |= status_columns(
                 has_tissue=row["reason"] != NO_TISSUE, has_unread=row["tiles_unread"] > 0
@@ -184,23 +185,29 @@ class SubtypeJob(Job[Batch, SubtypeBatch, TileVerdicts]):
 
         unread_boxes = shapely.box(*self.boxes[collected.states == TileState.UNREAD].T)
         unread = valid_area(shapely.union_all(unread_boxes))
+        provenance = self.provenance(unread_mm2=self.scope.area_mm2(unread))
         return Result(
-            provenance=self.provenance(
-                unread_mm2=unread.area * ((self.slide.mpp or 0.5) / 1000) ** 2
-            ),
+            provenance=provenance,
             message=" ".join(sentences),
             rows=rows,
             searched=self.scope.area,
             unread=unread,
-            map=paint(collected, verdicts, self.slide),
+            map=replace(paint(collected, verdicts, self.scope), warnings=provenance.warnings),
             tables=tables,
         )
 
     def _region_table(self, answers: pd.DataFrame) -> pd.DataFrame:
-        table = answers.copy()
-        table.insert(0, "slide", self.slide.name)
-        table.insert(2, "region_class", [planned.region.region_class for planned in self.regions])
-        examined = (table["tiles"] + table["tiles_unfamiliar"]) / table["tiles_in_all"]
-        return table.assign(
-            share_searched=examined.round(4), model=self.model.card.name, mpp=self.slide.mpp
+        """Add to the answers what every analysis says of a region."""
+        scope, regions = self.scope, [planned.region for planned in self.regions]
+        mpp = self.slide.mpp or np.nan
+        tissue = searched_within(scope.area, scope.possible_tissue, scope.slide_size, mpp)
+        examined = (answers["tiles"] + answers["tiles_unfamiliar"]) / answers["tiles_in_all"]
+        table = answers.assign(
+            tissue_mm2=[round(tissue.measure(one.shape).searched_mm2, 6) for one in regions],
+            share_searched=examined.round(4),
+            model=self.model.card.name,
+            mpp=mpp,
         )
+        table.insert(0, "slide", self.slide.name)
+        table.insert(2, "region_class", [region.region_class for region in regions])
+        return table

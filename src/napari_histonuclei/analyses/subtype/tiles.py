@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from ...core.geometry import covers, to_corner_coordinates
+from ...core.geometry import covers, grid_index, to_corner_coordinates
 from ...core.grid import Bounds
 from ...models.subtype.model import FIELD_TILES, Geometry
 from ...slides.slide import Slide
@@ -86,7 +86,7 @@ def read_tile(
     It is moved to lie ``within`` those bounds, or the slide, and mirrored where they are small.
     """
     edges = to_corner_coordinates(within) if within else np.array([0, 0, slide.width, slide.height])
-    start = np.floor(edges[:2] / scale + 0.5)
+    start = grid_index(edges[:2] / scale, 1)
     extent = np.maximum(np.floor(edges[2:] / scale + 1e-6) - start, 1)
     size = np.minimum(side, extent).astype(int)
     centre = to_corner_coordinates((box[:2] + box[2:]) / 2) / scale

@@ -15,8 +15,9 @@ from ...core.regions import Region
 from ...core.wording import describe_share
 from ...models.subtype.calibration import UNDETERMINED, Answer
 from ...models.subtype.model import SubtypeModel
+from ..result import MIXTURE
 
-MIXTURE = "it is a mixture of tissues: see their shares"
+_SHARES = "Share of the tiles"
 
 
 class TileState(IntEnum):
@@ -78,13 +79,17 @@ class TileVerdicts:
         return planned.boxes[self.states[planned.boxes] == state]
 
     def verdict(self, planned: PlannedRegion) -> Verdict:
+        """Judge a region on the tiles that have arrived."""
         judged = self.probabilities[self.in_state(planned, TileState.JUDGED)]
         unlike = len(self.in_state(planned, TileState.OUT_OF_DISTRIBUTION))
         unread = len(self.in_state(planned, TileState.UNREAD))
         if len(judged) > unlike + unread:
             answer, label, probabilities = self.model.conclude(judged)
             counts = np.bincount(judged.argmax(axis=1), minlength=judged.shape[1])
-            if answer.reason and self.model.settings.composition and np.count_nonzero(counts) > 1:
+            settings = self.model.settings
+            is_mixed = settings.composition and np.count_nonzero(counts) > 1
+            # A model that never proved right does not get to name the parts either.
+            if answer.reason and is_mixed and settings.calibration.possible_answers:
                 answer = answer._replace(reason=MIXTURE)
             return Verdict(answer, label, probabilities, counts / len(judged))
         if unread > unlike:
@@ -104,16 +109,17 @@ class TileVerdicts:
         if verdict.is_withheld or verdict.probabilities is None or verdict.shares is None:
             return "", {}
         if self.model.settings.composition and np.count_nonzero(verdict.shares) > 1:
-            return "Share of the tiles", dict(zip(classes, verdict.shares.tolist(), strict=True))
+            return _SHARES, dict(zip(classes, verdict.shares.tolist(), strict=True))
         if verdict.answer.prediction in classes:
             return "Probability", dict(zip(classes, verdict.probabilities.tolist(), strict=True))
         coarse = verdict.probabilities @ calibration.membership()
         return "Probability", dict(zip(calibration.group_names, coarse.tolist(), strict=True))
 
     def describe(self, planned: PlannedRegion, verdict: Verdict) -> str:
+        """Put a region's answer into words, with what it rests on."""
         prediction, confidence, reason = verdict.answer
         measure, figures = self.figures(verdict)
-        if measure == "Share of the tiles":
+        if measure == _SHARES:
             commonest_first = sorted(figures.items(), key=lambda item: -item[1])
             listed = ", ".join(f"{n} {describe_share(s)}" for n, s in commonest_first if s)
             text = f"a mixture of {listed}." if reason else f"mostly {prediction}: {listed}."
@@ -135,6 +141,7 @@ class TileVerdicts:
         return text
 
     def row(self, planned: PlannedRegion, verdict: Verdict) -> dict[str, Any]:
+        """Give a region's row of the public table."""
         prediction, confidence, reason = verdict.answer
         classes, settings = self.model.card.classes, self.model.settings
         missing = np.full(len(classes), np.nan)

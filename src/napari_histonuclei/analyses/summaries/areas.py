@@ -36,11 +36,13 @@ def summary_areas(
     shapely.prepare(allowed)
 
     def clipped(shape: BaseGeometry) -> BaseGeometry:
-        return shape if allowed.contains(shape) else valid_area(shape & allowed)
+        inside = shape if allowed.contains(shape) else shape & allowed
+        is_area = inside.geom_type in ("Polygon", "MultiPolygon")  # then mending only takes time
+        return inside if is_area else valid_area(inside)
 
     for level in levels:
         if level == "slide":
-            yield Area(level, WHOLE_SLIDE, "", valid_area(allowed))
+            yield Area(level, WHOLE_SLIDE, "", allowed)
         elif level == "region":
             for region in included:
                 yield Area(level, region.name, region.region_class, clipped(region.shape))

@@ -124,7 +124,7 @@ def summarise(
     DataFrame
         A row for each area and ``class``, one of which is "all", with ``nuclei``, ``share``,
         ``tissue_mm2``, ``nuclei_per_mm2`` and ``share_searched``. Excluded regions have no row, and
-        are left out of the others.
+        are left out of the others. ``attrs`` holds the nuclei's ``warnings``.
 
     Examples
     --------
@@ -153,7 +153,9 @@ def summarise(
     source = CountedWith(name, facts.get("model"), facts.get("threshold"), searched.mpp)
     points, classes = _as_nuclei(nuclei)
     levels = [by] if isinstance(by, str) else by
-    return count_nuclei(points, classes, listed, searched, source, levels)
+    summary = count_nuclei(points, classes, listed, searched, source, levels)
+    summary.attrs["warnings"] = list(facts.get("warnings", ()))
+    return summary
 
 
 def _is_path(regions: RegionsLike) -> bool:
@@ -163,7 +165,7 @@ def _is_path(regions: RegionsLike) -> bool:
 def _as_nuclei(table: pd.DataFrame) -> tuple[Nuclei, list[str]]:
     if not {"x", "y"} <= set(table.columns):
         raise HistonucleiError("The table of nuclei needs the columns x and y.")
-    points = Nuclei.at(table[["x", "y"]].to_numpy(float))
+    points = Nuclei.at(table[["x", "y"]].apply(pd.to_numeric, errors="coerce").to_numpy(float))
     if not np.isfinite(points.xy).all():
         raise HistonucleiError("In the table of nuclei, an x or a y is not a number.")
     if "class" not in table:

@@ -17,7 +17,8 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from ...core.geometry import pixel_box, valid_area
+from ...core.errors import HistonucleiError
+from ...core.geometry import pixel_box
 from ...core.raster import BitMask
 from ...core.regions import Region
 from ...slides.tissue import TissueMask
@@ -52,14 +53,17 @@ class SearchedTissue:
         return grid.resampled(self.tissue.mask, self.tissue.scale)
 
     @cached_property
-    def _searched_tissue(self) -> BitMask:
-        return self._tissue & self.samples if self.samples else self._tissue
+    def _searched(self) -> BitMask:
+        samples = self.samples or self._tissue
+        return samples if self.limit is None else samples.within(self.limit)
+
+    @cached_property
+    def _missed(self) -> BitMask:
+        return self._tissue.without(self._searched)
 
     def measure(self, shape: BaseGeometry) -> Measured:
         """Measure the tissue that was searched within a shape."""
-        allowed = shape if self.limit is None else valid_area(shape & self.limit)
-        searched = (self.samples or self._tissue).count(allowed)
-        missed = self._tissue.count(shape) - self._searched_tissue.count(allowed)
+        searched, missed = BitMask.count_each([self._searched, self._missed], shape)
         share = searched / (searched + missed) if searched + missed else np.nan
         return Measured(searched * (self.step * self.mpp / 1000) ** 2, share)
 
@@ -78,6 +82,7 @@ def searched_within(
 
 
 def blank_samples(slide_size: tuple[int, int], step: float) -> BitMask:
+    """Make an empty mask that spans a slide."""
     width, height = slide_size
     return BitMask.blank((int(height / step) + 1, int(width / step) + 1), step)
 
@@ -89,9 +94,11 @@ def near_samples(
 ) -> NDArray[np.bool_]:
     """Tell which positions lie on or beside a sample, as every detection at a mask's edge does."""
     found = on_sample(xy)
+    missed = np.flatnonzero(~found)
     for shift in itertools.product((-step, 0, step), repeat=2):
-        if len(missed := np.flatnonzero(~found)):
+        if len(missed):
             found[missed] = on_sample(xy[missed] + shift)
+            missed = missed[~found[missed]]
     return found
 
 
@@ -130,6 +137,8 @@ class SearchRecord(str):
     def read(self) -> tuple[SearchedTissue, list[Region]]:
         arrays = safetensors.numpy.load(zlib.decompress(base64.b64decode(self)))
         facts = json.loads(arrays["facts"].tobytes())
+        if facts["version"] > self._VERSION:
+            raise HistonucleiError("This table needs a newer version of napari-histonuclei.")
         (width, height), mpp, step = facts["grid"]
         columns, scale = facts["tissue"]
         mask = np.unpackbits(arrays["tissue"], axis=1, count=columns).view(bool)

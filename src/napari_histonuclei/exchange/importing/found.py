@@ -52,9 +52,14 @@ class Outline(NamedTuple):
     score: float = np.nan
     by_model: bool = False
     #: True where a person chose the class of a model's object.
-    classified: bool = False
+    classified: bool | None = None
     #: The layer that it was drawn in, for programs in which unnamed layers serve as classes.
     layer: str = ""
+
+
+def is_persons(source: object) -> bool | None:
+    """Read the ``class_source`` of our own exports. Anything else says nothing."""
+    return {"person": True, "model": False}.get(str(source))
 
 
 def point_rows(
@@ -63,13 +68,13 @@ def point_rows(
     class_name: Any = "",
     score: Any = np.nan,
     by_model: Any = False,
-    classified: Any = False,
+    classified: Any = None,
 ) -> pd.DataFrame:
-    """Make a table of points. ``classified`` is true where a person chose a model's class."""
+    """Make a table of points. ``classified`` says whether a person chose the class, if known."""
     columns = {"x": np.asarray(x, float), "y": np.asarray(y, float), "class": class_name}
     facts = {"score": score, "by_model": by_model, "classified": classified}
     table = pd.DataFrame(columns | facts)
-    return table.astype({"class": str, "score": float, "by_model": bool, "classified": bool})
+    return table.astype({"class": str, "score": float, "by_model": bool, "classified": "boolean"})
 
 
 def hex_colour(colour: Any) -> str:

@@ -15,7 +15,18 @@ from ...core.outlines import polygon
 from ...core.regions import is_exclusion
 from ..qupath import REGION_METADATA
 from .class_names import classes_or_names
-from .found import DETECTED, LINES, TILES, Found, Kind, Origin, Outline, hex_colour, point_rows
+from .found import (
+    DETECTED,
+    LINES,
+    TILES,
+    Found,
+    Kind,
+    Origin,
+    Outline,
+    hex_colour,
+    is_persons,
+    point_rows,
+)
 
 Node = dict[str, Any]
 
@@ -139,7 +150,7 @@ class FeatureReader:
         source = metadata.get("source")
         detected = nucleus is not None or object_type in _DETECTED_TYPES
         by_model = source != "person" and (detected or source == "model" or not math.isnan(score))
-        classified = metadata.get("class_source") == "person"
+        classified = is_persons(metadata.get("class_source"))
 
         if geometry["type"] == "Point":  # by far the commonest, so it has a short way
             x, y = geometry["coordinates"][:2]

@@ -14,7 +14,7 @@ import shapely
 
 from ...core.classes import MAX_CLASSES
 from ...core.errors import HistonucleiError
-from ...core.geometry import pixel_box, valid_area
+from ...core.geometry import from_corner_coordinates, pixel_box, valid_area
 from ...core.nuclei import who
 from ...core.regions import EXCLUDE, Region, is_exclusion, new_region_id
 from ...core.warnings import HistonucleiWarning
@@ -182,11 +182,14 @@ def _nuclei_on_slide(
     if not np.isfinite(xy).all():
         raise HistonucleiError(f"{file_name} cannot be imported: a coordinate is not a number.")
     # A point within a pixel of the edge is moved onto the slide.
-    last = np.array([slide.width, slide.height]) - 0.51
+    first, edge = from_corner_coordinates([[0, 0], [slide.width, slide.height]])
+    last = edge - 0.01  # the far edge itself belongs to the next pixel
     on_slide = ((xy >= -1) & (xy <= last + 1)).all(axis=1)
-    x, y = xy.clip(-0.5, last).T
+    x, y = xy.clip(first, last).T
     by_person = ~points["by_model"].to_numpy()
-    class_by_person = by_person | points["classified"].to_numpy()
+    # Unless the file says otherwise, whoever placed a point chose its class.
+    presumed = pd.Series(by_person & (points["class"] != "").to_numpy(), points.index)
+    class_by_person = points["classified"].fillna(presumed).to_numpy(bool)
     nuclei = points.assign(x=x, y=y, source=who(by_person), class_source=who(class_by_person))
     return nuclei[on_slide].drop(columns=["by_model", "classified"]).reset_index(drop=True)
 

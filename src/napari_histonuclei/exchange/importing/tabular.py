@@ -17,7 +17,7 @@ from ...core.outlines import napari_outline
 from ...slides.slide import Slide
 from ..tables import Table, read_parquet, read_table
 from .class_names import as_classes
-from .found import LINES, TILES, Found, Origin, Outline, hex_colour, point_rows
+from .found import LINES, TILES, Found, Origin, Outline, hex_colour, is_persons, point_rows
 from .objects import LARGEST_NUCLEUS_UM2
 from .slide_names import choose_image, is_image_name
 
@@ -101,7 +101,9 @@ def read_points_table(path: Path, slide: Slide, image: str | None) -> Found:
     scores = _scores(table)
     by_model = columns.by_model or scores is not None or _is_from_a_program(table)
     classes = _classes(table, found, image_column)
-    classified = np.array(table.text("class source"), object) == "person"
+    classified = None
+    if "class source" in table:
+        classified = [is_persons(source) for source in table.text("class source")]
     score = np.nan if scores is None else scores
     points = point_rows(x, y, classes, score, _by_model(table, by_model), classified)
     found.points = points.dropna(subset=["x", "y"])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import HistonucleiError
+from ...core.geometry import grid_index
 from .. import colour
 from ..source import UNSCANNED, Level, Pixels, Source, measure_downsample
 from .channels import IN_ORDER, channel_problem
@@ -109,7 +110,7 @@ class ArraySource(Source):
         starts, blocks = [], []
         for axis, (name, downsample) in enumerate(zip("yx", info.downsample[::-1], strict=True)):
             side = self._pyramid[0].chunks[self._axes.index(name)] / downsample
-            numbers = (origins[axis] + np.arange(rgb.shape[axis]) + 0.5) // side
+            numbers = grid_index(origins[axis] + np.arange(rgb.shape[axis]), side)
             _, start, block = np.unique(numbers, return_index=True, return_inverse=True)
             starts.append(start)
             blocks.append(block)
