@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .analyses.detection.api import detect_nuclei as detect_nuclei
+    from .analyses.microarray.api import find_cores as find_cores
     from .analyses.patches.api import classify_patches as classify_patches
     from .analyses.patches.patch_map import PatchMap as PatchMap
     from .analyses.stains.api import SeparatedStains as SeparatedStains
@@ -57,6 +58,7 @@ _HOMES = {
     "export_nuclei": "exchange.nuclei_export",
     "export_patches": "exchange.map_export",
     "export_regions": "exchange.region_export",
+    "find_cores": "analyses.microarray.api",
     "find_tissue": "slides.tissue",
     "load_model": "models.registry",
     "open_slide": "slides.slide",

@@ -1,0 +1,1 @@
+"""Tissue microarrays: find the cores, and name them by row and column."""

@@ -1,0 +1,28 @@
+"""Put a microarray's grid among a slide's regions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...analyses.microarray.doubts import list_names
+from ...analyses.microarray.grid import CoreGrid
+from ...core.errors import HistonucleiError
+from ..history import Edit
+from ..state import SlideState
+from . import regions
+
+
+def set_grid(state: SlideState, grid: CoreGrid) -> Edit:
+    """Replace the slide's grid in one step, and leave its other regions alone."""
+    old = {one.id: one for one in CoreGrid.of(state.regions).regions}
+    others = tuple(one for one in state.regions if one.id not in old)
+    taken = {one.name.casefold() for one in others}
+    if clashes := [one.name for one in grid.regions if one.name.casefold() in taken]:
+        raise HistonucleiError(
+            f"Other regions have names that cores need: {list_names(clashes)}. Rename them first."
+        )
+    added = regions.add(replace(state, regions=others), grid.regions)
+    assert added.regions is not None
+    # An unchanged core stays the same object, which is how an edit tells what it changed.
+    after = (old[one.id] if old.get(one.id) == one else one for one in added.regions[1])
+    return Edit(regions=(state.regions, tuple(after)))
