@@ -1,0 +1,1 @@
+"""Figures for papers: a part of a slide with its results, a legend and a scale bar."""
