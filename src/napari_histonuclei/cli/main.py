@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typer
 
-from . import analyse, describe
+from . import analyse, describe, normalise
 from .console import CommandGroup, plain_errors
 from .learning import detector, evaluate, patches, subtype
 
@@ -20,6 +20,7 @@ for command in (
     describe.view,
     describe.info,
     analyse.stains,
+    normalise.normalise,
     analyse.detect,
     analyse.patches,
     analyse.subtype,

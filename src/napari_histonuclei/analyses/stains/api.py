@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...core.geometry import RegionLike
+from ...core.progress import Progress
 from ...core.warnings import ResultWarning, issue_warnings
 from ...inference.tiles import TILE_SIZE
 from ...slides.pyramid import LazyLevel, PixelMap
-from ...slides.slide import open_slide
+from ...slides.slide import Slide, open_slide
 from ...slides.tissue import TissueMask
-from ...stains.deconvolution import normalise, stain_channel
+from ...stains.deconvolution import normalise, require_same_stains, stain_channel
 from ...stains.vectors import Stains
 from ..scope import RegionsLike, make_scope
 from .job import StainSeparation
+from .pyramid_file import write_pyramid
+from .reference import reference_stains
 
 
-def stain_images(stains: Stains) -> list[PixelMap]:
+def stain_images(stains: Stains, reference: Stains | None = None) -> list[PixelMap]:
     """Give the functions from RGB to each stain, to the residual and to the normalised image."""
     channels = [partial(stain_channel, stains=stains, channel=channel) for channel in range(3)]
-    return [*channels, partial(normalise, stains=stains)]
+    return [*channels, partial(normalise, stains=stains, reference=reference)]
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,10 @@ class SeparatedStains:
     hematoxylin, eosin, residual : (H, W) array
         Optical densities. ``eosin`` is DAB where ``stains.names`` says so.
     normalised : (H, W, 3) array
-        The slide repainted with standard colours.
+        The slide repainted with the reference's colours, or else with standard ones.
     warnings : tuple of ResultWarning
+    slide : Slide
+    reference : Stains or None
     """
 
     stains: Stains
@@ -46,6 +53,28 @@ class SeparatedStains:
     residual: Any
     normalised: Any
     warnings: tuple[ResultWarning, ...] = ()
+    slide: Slide = field(kw_only=True)
+    reference: Stains | None = field(default=None, kw_only=True)
+
+    def save_normalised(
+        self, path: str | os.PathLike[str], *, progress: Progress | None = None
+    ) -> None:
+        """Save the normalised slide as a pyramidal OME-TIFF, a few tiles at a time.
+
+        Parameters
+        ----------
+        path : path
+            Best ending in ``.ome.tif``.
+        progress : callable, optional
+            Called with the tiles done and the tiles in all.
+
+        Examples
+        --------
+        >>> separate_stains("case.svs", reference="good.svs").save_normalised("case.ome.tif")
+        """
+        repaint = stain_images(self.stains, self.reference)[-1]
+        unread = write_pyramid(Path(path).expanduser(), self.slide, repaint, progress)
+        issue_warnings(self.slide.name, unread)
 
 
 def separate_stains(
@@ -53,6 +82,7 @@ def separate_stains(
     *,
     mpp: float | None = None,
     stains: Stains | None = None,
+    reference: Any = None,
     region: RegionLike | None = None,
     regions: RegionsLike = None,
     tissue: TissueMask | None = None,
@@ -66,6 +96,8 @@ def separate_stains(
         Anything that ``open_slide`` takes.
     stains : Stains, optional
         By default they are estimated once, by Macenko's method.
+    reference : path, Slide, array or Stains, optional
+        A slide, or a saved stains file, whose look ``normalised`` takes.
     region, regions, tissue, mpp
         As for ``detect_nuclei``. They say where to estimate from; the arrays span the slide.
     lazy : bool
@@ -90,6 +122,10 @@ def separate_stains(
         )
         # Neither blur nor the pixel size changes these arrays, so the checks are not run.
         stains, warnings = job.stains, job.provenance_unchecked().warnings
+    if reference is not None:
+        reference, doubts = reference_stains(reference)
+        require_same_stains(stains, reference)
+        warnings = (*warnings, *doubts)
     issue_warnings(slide.name, warnings)
 
     def image(pixel_map: PixelMap) -> Any:
@@ -99,5 +135,7 @@ def separate_stains(
         meta = np.empty((0,) * level.ndim, level.dtype)
         return dask.array.from_array(level, chunks=TILE_SIZE, name=False, fancy=False, meta=meta)
 
-    first, second, residual, normalised = map(image, stain_images(stains))
-    return SeparatedStains(stains, first, second, residual, normalised, warnings)
+    first, second, residual, normalised = map(image, stain_images(stains, reference))
+    return SeparatedStains(
+        stains, first, second, residual, normalised, warnings, slide=slide, reference=reference
+    )
