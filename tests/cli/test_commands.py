@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,17 @@ def test_with_several_slides_mpp_only_fills_in_and_overriding_is_its_own_option(
     sizes, said = run("--override-mpp", 0, status=1)
     assert sizes == [0.25, 0.25]
     assert "not possible" in said
+
+
+def test_view_opens_the_study_that_it_is_given(command, tmp_path, monkeypatch):
+    from napari_histonuclei.study.folder import StudyFolder
+
+    opened = []
+    window = SimpleNamespace(run=lambda *_, **__: opened.append(StudyFolder.current().path))
+    monkeypatch.setitem(sys.modules, "napari_histonuclei.viewer.launch", window)
+    monkeypatch.setenv("DISPLAY", "unused")
+    command("view", "--study", tmp_path / "liver")
+    assert opened == [tmp_path / "liver"]
 
 
 def test_a_studys_own_model_is_known_by_its_name(command, slide_file, tmp_path):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -18,6 +19,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.geometry import whole_slide
 from ..core.progress import Progress
 from ..core.regions import included_regions, regions_digest
 from ..core.warnings import ResultWarning
@@ -32,6 +34,8 @@ from .scope import Scope, tissue_digest
 
 
 class Collector(Protocol):
+    """Gathers a job's parts, in any order. A set will do."""
+
     def add(self, part: Any) -> object: ...
 
 
@@ -57,6 +61,7 @@ class Analysis(ABC):
 
     @cached_property
     def loaded_model(self) -> Any:
+        """The model that its ``model`` field names, or None."""
         return self.task and load_model(vars(self)["model"], self.task)
 
     def settings(self) -> dict[str, Any]:
@@ -72,6 +77,8 @@ class Analysis(ABC):
 
 
 class Job(TiledJob[Unit, Part], Generic[Unit, Part, Collected]):
+    """One analysis of one scope. It is sent to a cluster's workers, so it must pickle."""
+
     #: A result that rests on fewer parts than this would mislead, so none is shown.
     parts_for_first_answer = 1
     #: Whether each region gets an answer of its own, and not a count that can be made again.
@@ -90,10 +97,12 @@ class Job(TiledJob[Unit, Part], Generic[Unit, Part, Collected]):
         """A text that is equal for jobs on one slide whose results can stand side by side."""
 
     @abstractmethod
-    def new_collector(self) -> Collected: ...
+    def new_collector(self) -> Collected:
+        """Make an empty collector for this job's parts."""
 
     @abstractmethod
-    def result(self, collected: Collected) -> Result: ...
+    def result(self, collected: Collected) -> Result:
+        """Make the result of the parts so far."""
 
     def prepare(self, progress: Progress | None = None) -> None:
         """Fetch whatever the tiles need on this computer, such as a download."""
@@ -134,7 +143,12 @@ class Job(TiledJob[Unit, Part], Generic[Unit, Part, Collected]):
         """Run every tile and give the result. ``options`` are those of ``collect``."""
         if not options.get("scheduler"):
             self.prepare(progress)
-        return self.result(self.collect(progress, **options))
+        with ThreadPoolExecutor(1) as spare:
+            if len(self.tiles) == 1 and options.get("workers") != 1:
+                # A snapshot leaves a core idle. The checks remember what they find meanwhile.
+                spare.submit(check_image, self.slide, self.scope.tissue, whole_slide(self.slide))
+            collected = self.collect(progress, **options)
+        return self.result(collected)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self.method} {self.device} {self.slide.revision()}".encode())

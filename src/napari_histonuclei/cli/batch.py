@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import gc
+import sys
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -37,6 +42,27 @@ class _Terminal:
             self._bar.say(named)
         for warning in entry.warnings:
             warn(f"{entry.name}: {warning}")
+
+
+def quick_start(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command import the libraries of a cohort without collecting garbage meanwhile.
+
+    They make hundreds of thousands of lasting objects, and searching those again and again takes
+    longer than analysing a snapshot. A program that has pandas already is left alone.
+    """
+
+    @functools.wraps(command)
+    def started(*args: Any, **kwargs: Any) -> None:
+        if "pandas" not in sys.modules and gc.isenabled():
+            gc.disable()
+            try:
+                import_module("..cohort.outputs", __package__)
+                gc.freeze()
+            finally:
+                gc.enable()
+        command(*args, **kwargs)
+
+    return started
 
 
 def run_batch(

@@ -12,7 +12,7 @@ import typer
 from ..core.errors import HistonucleiError
 from .console import warn
 from .options import AsJson, Mpp, Study
-from .study_options import study_folder, study_models
+from .study_options import open_study_from_now_on, study_folder, study_models
 
 
 def view(
@@ -21,12 +21,15 @@ def view(
     ] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Open a sample slide.")] = False,
     mpp: Mpp = None,
+    study: Study = None,
 ) -> None:
     """Open napari with the widgets docked."""
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         raise HistonucleiError(
             "There is no screen to open napari on. The other commands need none."
         )
+    if study:
+        open_study_from_now_on(study)
     from ..viewer.launch import run
 
     run(slide, sample=sample, mpp=mpp)

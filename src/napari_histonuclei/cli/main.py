@@ -5,6 +5,7 @@ from __future__ import annotations
 import typer
 
 from . import analyse, describe, normalise
+from .batch import quick_start
 from .console import CommandGroup, plain_errors
 from .learning import detector, evaluate, patches, subtype
 
@@ -28,7 +29,8 @@ for command in (
     evaluate.evaluate,
     describe.models,
 ):
-    app.command()(plain_errors(command))
+    is_analysis = command.__module__ == analyse.__name__
+    app.command()(plain_errors(quick_start(command) if is_analysis else command))
 
 training = typer.Typer(
     help="Train a model on labelled images.", no_args_is_help=True, rich_markup_mode=None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,14 @@ def study_folder(study: Path | None) -> StudyFolder:
     if study is not None and not study.is_dir():
         raise HistonucleiError(f"There is no study at {study}.")
     return StudyFolder(study) if study else StudyFolder.current()
+
+
+def open_study_from_now_on(study: Path) -> None:
+    """Make a study the current one, as choosing it in the window does. It may be a new folder."""
+    from ..study.folder import WORKSPACE_VARIABLE, StudyFolder
+
+    StudyFolder(study).make_current()
+    os.environ.pop(WORKSPACE_VARIABLE, None)  # the option comes before the variable
 
 
 def study_models(folder: StudyFolder) -> dict[str, Path]:

@@ -20,7 +20,7 @@ from ...slides.tissue import TissueMask
 from ...stains.deconvolution import normalise, require_same_stains, stain_channel
 from ...stains.vectors import Stains
 from ..scope import RegionsLike, make_scope
-from .job import StainSeparation
+from .fit import estimate_stains
 from .pyramid_file import write_pyramid
 from .reference import reference_stains
 
@@ -117,11 +117,10 @@ def separate_stains(
     slide.require_brightfield()
     warnings = slide.warnings
     if stains is None:
-        job = StainSeparation().plan(
-            make_scope(slide, region=region, regions=regions, tissue=tissue)
-        )
-        # Neither blur nor the pixel size changes these arrays, so the checks are not run.
-        stains, warnings = job.stains, job.provenance_unchecked().warnings
+        scope = make_scope(slide, region=region, regions=regions, tissue=tissue)
+        stains = estimate_stains(slide, region=scope.area, tissue=scope.tissue)
+        # Neither blur nor the pixel size changes these arrays, so those checks are not run.
+        warnings = (*warnings, *scope.tissue.warnings)
     if reference is not None:
         reference, doubts = reference_stains(reference)
         require_same_stains(stains, reference)

@@ -21,7 +21,7 @@ _SAMPLE_MPP = 0.5
 def sample_tissue(
     slide: Slide, region: RegionLike | None = None, tissue: TissueMask | None = None
 ) -> NDArray[np.uint8]:
-    """(N, 3) tissue pixels, fine enough that nuclei are not blended with their surroundings."""
+    """Give (N, 3) tissue pixels, fine enough that nuclei do not blend with their surroundings."""
     tissue = tissue or find_tissue(slide)
     shape = resolve_region(slide, region)
     scale = max(1, round(_SAMPLE_MPP / (slide.mpp or _SAMPLE_MPP)))
@@ -31,7 +31,8 @@ def sample_tissue(
     xy = from_grid(np.column_stack([columns[chosen] + left, rows[chosen] + top]), tissue.scale)
     inside = covers(shape, *xy.T)
     corners = (xy[inside] if inside.any() else xy) // (scale * _PATCH) * _PATCH
-    distinct = np.sort(np.unique(corners, axis=0, return_index=True)[1])[:_PATCHES]
+    places = corners[:, 0] * slide.height + corners[:, 1]  # quicker to compare than pairs
+    distinct = np.sort(np.unique(places, return_index=True)[1])[:_PATCHES]
 
     parts = [np.empty((0, 3), np.uint8)]
     for x, y in corners[distinct].astype(int).tolist():
@@ -49,15 +50,21 @@ def estimate_stains(
     tissue: TissueMask | None = None,
     preset: Stains | None = None,
 ) -> Stains:
-    """Macenko's estimate, or a preset's vectors with this slide's glass and strengths."""
-    pixels, white = sample_tissue(slide, region, tissue), slide.overview.white
+    """Estimate a slide's stains from a sample of its tissue, as ``fit_stains`` does."""
+    return fit_stains(sample_tissue(slide, region, tissue), slide, preset)
+
+
+def fit_stains(pixels: NDArray[np.uint8], slide: Slide, preset: Stains | None) -> Stains:
+    """Give Macenko's estimate, or a preset's vectors with this slide's glass and strengths."""
+    white = slide.overview.white
     return fit_strengths(preset, pixels, white) if preset else fit_macenko(pixels, white)
 
 
 def stains_for_log(slide: Slide, *, tissue: TissueMask) -> Stains:
-    """On the H&E training sets, standard vectors find nuclei better than estimated ones.
+    """Give the standard vectors of H&E at this slide's strengths, or an estimate for H-DAB.
 
-    Counterstains vary too much in colour for that, so H-DAB keeps its estimate.
+    On the H&E training sets, standard vectors find nuclei better than estimated ones.
+    Counterstains vary too much in colour for that.
     """
     pixels, white = sample_tissue(slide, None, tissue), slide.overview.white
     estimate = fit_macenko(pixels, white)

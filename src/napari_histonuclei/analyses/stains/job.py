@@ -14,14 +14,13 @@ from shapely.geometry.base import BaseGeometry
 
 from ...core.geometry import valid_area
 from ...stains.deconvolution import normalise
-from ...stains.macenko import fit_macenko, fit_strengths
 from ...stains.vectors import Stains
 from ..contract import Analysis, Job, unread_warning
 from ..result import Result, status_columns
 from ..scope import Scope
 from ..summaries.areas import LEVELS, region_tables, summary_areas
 from ..summaries.searched import searched_within
-from .fit import sample_tissue
+from .fit import fit_stains, sample_tissue
 
 #: So many of the sampled pixels are kept with the result, to plot.
 _PIXELS_KEPT = 3000
@@ -51,11 +50,7 @@ class StainJob(Job[tuple[int, ...], None, set[None]]):
         self._writes_image = settings.image
         #: The (N, 3) tissue pixels that the estimate rests on.
         self.sample = sample_tissue(self.slide, scope.area, scope.tissue)
-        white = self.slide.overview.white
-        if settings.stains:
-            self.stains = fit_strengths(settings.stains, self.sample, white)
-        else:
-            self.stains = fit_macenko(self.sample, white)
+        self.stains = fit_stains(self.sample, self.slide, settings.stains)
 
     @property
     def method(self) -> str:
