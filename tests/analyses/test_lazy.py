@@ -1,5 +1,8 @@
 """With lazy=True, a result equals the eager one, and only what is sliced is computed."""
 
+import subprocess
+import sys
+
 import dask
 import numpy as np
 import pandas as pd
@@ -76,6 +79,14 @@ def test_stains_are_the_same_either_way(rgb):
     lazy, eager = (separate_stains(rgb, mpp=0.5, lazy=choice) for choice in (True, False))
     assert isinstance(eager.hematoxylin, np.ndarray)
     assert np.array_equal(lazy.hematoxylin[300:340].compute(), eager.hematoxylin[300:340])
+
+
+@pytest.mark.slow
+def test_separating_stains_does_not_wait_for_pandas():
+    script = "from napari_histonuclei import separate_stains; import sys; print(*sys.modules)"
+    assert (
+        "pandas" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    )
 
 
 @pytest.mark.slow

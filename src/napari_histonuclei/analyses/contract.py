@@ -22,8 +22,7 @@ from numpy.typing import NDArray
 from ..core.geometry import whole_slide
 from ..core.progress import Progress
 from ..core.regions import included_regions, regions_digest
-from ..core.warnings import ResultWarning
-from ..core.wording import describe_area
+from ..core.warnings import unread_warning
 from ..inference.job import Part, TiledJob, Unit
 from ..models.detection.detector import Candidates
 from ..models.kinds import Task
@@ -185,8 +184,3 @@ class Job(TiledJob[Unit, Part], Generic[Unit, Part, Collected]):
     @cached_property
     def _tissue_digest(self) -> str:
         return tissue_digest(self.scope.possible_tissue)
-
-
-def unread_warning(unread_mm2: float) -> ResultWarning:
-    text = f"The file is damaged or out of reach: {describe_area(unread_mm2)} could not be read."
-    return ResultWarning("unread", text)

@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .wording import describe_area
+
 
 class HistonucleiWarning(UserWarning):
     """Issued in Python when a result may be wrong for a reason that a person should check."""
@@ -22,6 +24,12 @@ class ResultWarning(NamedTuple):
 
     def __str__(self) -> str:
         return self.text
+
+
+def unread_warning(unread_mm2: float) -> ResultWarning:
+    """Say how much of a slide could not be read."""
+    text = f"The file is damaged or out of reach: {describe_area(unread_mm2)} could not be read."
+    return ResultWarning("unread", text)
 
 
 def join_warnings(found: Iterable[ResultWarning]) -> str:

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from ...core.geometry import valid_area
+from ...core.warnings import unread_warning
 from ...stains.deconvolution import normalise
 from ...stains.vectors import Stains
-from ..contract import Analysis, Job, unread_warning
+from ..contract import Analysis, Job
 from ..result import Result, status_columns
 from ..scope import Scope
 from ..summaries.areas import LEVELS, region_tables, summary_areas

@@ -16,12 +16,11 @@ import tifffile
 from ...core.atomic import atomic_path
 from ...core.errors import HistonucleiError
 from ...core.progress import Progress
-from ...core.warnings import ResultWarning
+from ...core.warnings import ResultWarning, unread_warning
 from ...inference.engine import run_tiles
 from ...slides.pyramid import PixelMap, lazy_pyramid
 from ...slides.slide import Slide
 from ...slides.source import UNREADABLE
-from ..contract import unread_warning
 
 _SIDE = 512
 _UM_PER_CM = 10_000

@@ -109,7 +109,7 @@ class FeatureReader:
         self._class_colours: dict[str, str] = {}
         self._left_out: Counter[str] = Counter()
         #: x, y, name, and then what ``point_rows`` takes.
-        self._points: list[tuple[float, float, str, str, float, bool, bool]] = []
+        self._points: list[tuple[float, float, str, str, float, bool, bool | None]] = []
         self._has_single_geometry = False
 
     def add_the_rest(self, node: Any) -> None:
