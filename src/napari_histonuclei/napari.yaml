@@ -17,25 +17,26 @@ contributions:
       python_name: napari_histonuclei.viewer.samples:synthetic
     - id: napari-histonuclei.stains
       title: Stains
-      python_name: napari_histonuclei.viewer.widgets.stains_widget:StainsWidget
+      python_name: napari_histonuclei.viewer.widgets.stains:StainsWidget
     - id: napari-histonuclei.detect
       title: Detect nuclei
-      python_name: napari_histonuclei.viewer.widgets.detect_widget:DetectWidget
+      python_name: napari_histonuclei.viewer.widgets.detect:DetectWidget
     - id: napari-histonuclei.correct
       title: Correct and retrain
-      python_name: napari_histonuclei.viewer.widgets.correct_widget:CorrectWidget
+      python_name: napari_histonuclei.viewer.widgets.correct:CorrectWidget
     - id: napari-histonuclei.patches
       title: Classify patches
-      python_name: napari_histonuclei.viewer.widgets.patches_widget:PatchesWidget
+      python_name: napari_histonuclei.viewer.widgets.patches:PatchesWidget
     - id: napari-histonuclei.subtype
       title: Predict subtype
-      python_name: napari_histonuclei.viewer.widgets.subtype_widget:SubtypeWidget
+      python_name: napari_histonuclei.viewer.widgets.subtype:SubtypeWidget
   readers:
     - command: napari-histonuclei.read
       accepts_directories: true
       filename_patterns:
         ["*.svs", "*.ndpi", "*.scn", "*.mrxs", "*.dcm", "*.vms", "*.vmu", "*.bif", "*.svslide",
-         "*.czi", "*.avs", "*.tif", "*.tiff", "*.btf", "*.zarr", "*.png", "*.jpg", "*.jpeg", "*.bmp"]
+         "*.czi", "*.avs", "*.tif", "*.tiff", "*.btf", "*.zarr", "*.png", "*.jpg", "*.jpeg", "*.bmp",
+         "*.qptiff", "*.tf2", "*.tf8", "*.jfif"]
   writers:
     - command: napari-histonuclei.write
       display_name: Every nucleus, as CSV, Parquet or GeoJSON for QuPath

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,9 @@ import napari
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication, QTabWidget
 
-from ..cohort.reopen import is_result, read_result
 from ..slides.pixel_size import given_pixel_size
-from ..slides.slide import open_slide
-from .reader import show_scale_bar, slide_layer
+from .panels.slide_picker import load_slide, show_loaded
+from .reader import show_scale_bar
 from .session import session_for
 
 PLUGIN = "napari-histonuclei"
@@ -21,7 +21,7 @@ WIDGETS = ("Stains", "Detect nuclei", "Correct and retrain", "Classify patches",
 _TABS = ("Stains", "Detect", "Correct", "Patches", "Subtype")
 
 
-def dock_widgets(viewer: Any) -> dict[str, Any]:
+def dock_widgets(viewer: napari.Viewer) -> dict[str, Any]:
     """Dock every widget as a tab, with Detect nuclei in front."""
     docked = {
         name: viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True) for name in WIDGETS
@@ -38,9 +38,8 @@ def dock_widgets(viewer: Any) -> dict[str, Any]:
 
 def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
     # A bad path or pixel size is reported before any window opens.
-    batch = read_result(path) if path and is_result(path) else None
-    slide = batch.slide if batch else open_slide(path) if path else None
-    typed = mpp is not None and given_pixel_size(mpp)
+    typed = None if mpp is None else given_pixel_size(mpp)
+    loaded = load_slide(path) if path else None
     viewer = napari.Viewer(title="HistoNuclei")
     # napari's first window is too small for a slide between two docks.
     screen, (_, _, width, height) = (
@@ -52,14 +51,15 @@ def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
     )
     show_scale_bar(viewer)
     dock_widgets(viewer)
-    if slide:
-        data, options, _ = slide_layer(slide)
-        layer = viewer.add_image(data, **options)
-        if batch:
-            session_for(viewer, layer).adopt(batch)
-        elif typed:
-            session_for(viewer, layer).set_mpp(typed.mpp)
+    session = session_for(viewer)
+    if loaded:
+        show_loaded(session, loaded)
+        if typed and session.shown:
+            session.shown.document.set_mpp(typed.mpp)
     elif sample:
         viewer.open_sample(PLUGIN, "skin")
     QTimer.singleShot(0, viewer.reset_view)
+    # This process is ours alone. Sparing napari's own objects from collection keeps a full
+    # collection from holding the window for a fifth of a second.
+    gc.freeze()
     napari.run()

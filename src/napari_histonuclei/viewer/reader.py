@@ -8,8 +8,11 @@ from typing import Any
 
 import napari
 import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
 
-from ..slides.formats.opening import SUFFIXES, is_slide_folder
+from ..slides.formats.listing import SUFFIXES
+from ..slides.formats.opening import is_slide_folder
 from ..slides.pyramid import LazyLevel, PixelMap, lazy_pyramid
 from ..slides.slide import Slide, open_slide
 
@@ -35,14 +38,14 @@ def slide_layer(slide: Slide) -> LayerData:
     return pyramid_data(slide), options, "image"
 
 
-def shows_slide(layer: Any, slide: Slide) -> bool:
+def shows_slide(layer: Layer, slide: Slide) -> bool:
     """False once the user has replaced the data of a layer that we opened."""
     if layer.multiscale:
         return isinstance(layer.data[0], LazyLevel)
     return np.array_equal(layer.data, pyramid_data(slide))
 
 
-def show_scale_bar(viewer: Any) -> None:
+def show_scale_bar(viewer: ViewerModel) -> None:
     bar = viewer.canvas.overlays.scale_bar
     bar.visible = bar.box = True
 

@@ -1,1 +1,1 @@
-"""The dock widgets and their parts."""
+"""The dock widgets, which are built from panels."""

@@ -1,0 +1,1 @@
+"""Parts of widgets. Each reads the session and asks its document for edits."""

@@ -1,0 +1,45 @@
+"""What the dock widgets have in common."""
+
+from __future__ import annotations
+
+from napari.components import ViewerModel
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
+
+from ..controls.basic import column, only_scroll
+from ..panels.panel import Panel
+from ..panels.slide_picker import SlidePicker
+from ..session import session_for
+
+_LEAST_WIDTH = 340
+
+
+class SlideWidget(Panel):
+    """A scrolling column under a slide picker. Each works docked alone."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(session_for(napari_viewer))
+        self.picker = SlidePicker(self.session)
+        self.scroll_area = QScrollArea()
+        self.session.failed.connect(self.picker.jobs.complain)
+        self.session.changed.connect(self._clear_complaint)
+
+    def _clear_complaint(self) -> None:
+        if not self.picker.jobs.busy:
+            self.picker.jobs.say("")
+
+    def lay_out(self, *parts: QWidget) -> None:
+        content = QWidget()
+        layout = column(self.picker, *parts)
+        layout.setContentsMargins(8, 8, 8, 8)
+        layout.addStretch()
+        content.setLayout(layout)
+        self.scroll_area.setWidget(content)
+        self.scroll_area.setWidgetResizable(True)
+        self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
+        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setLayout(column(self.scroll_area))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(_LEAST_WIDTH)
+        only_scroll(content)
+        self.refresh()
