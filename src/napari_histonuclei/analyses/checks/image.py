@@ -14,12 +14,19 @@ from ...slides.slide import Slide
 from ...slides.tissue import TissueMask
 from .blur import blur_warning
 from .sampling import Sample, best_scale, sample_area
-from .scale import FEWEST_NUCLEI, Estimate, estimate_mpp, pixel_size_warning
+from .scale import (
+    COARSEST_MPP,
+    FEWEST_NUCLEI,
+    Estimate,
+    estimate_mpp,
+    is_h_and_e,
+    pixel_size_warning,
+)
 
-#: Coarser pixels show neither nuclei nor whether they are in focus.
-COARSEST_MPP = 2.2
-#: Hardly any image is finer, so the first look at one that says it is assumes this.
-_FINEST_LIKELY_MPP = 0.125
+#: Ten times a 20x scan's pixel size. An image that says it is coarser is believed.
+_COARSEST_CHECKED_MPP = 5.6
+#: Few images are finer, so the first look at one that says it is assumes this.
+_FINEST_LIKELY_MPP = 0.2
 
 
 class _Survey(NamedTuple):
@@ -28,6 +35,7 @@ class _Survey(NamedTuple):
     tissue: TissueMask
     sample: Sample
     estimate: Estimate | None
+    h_and_e: bool
 
 
 _surveys: WeakKeyDictionary[Slide, _Survey] = WeakKeyDictionary()
@@ -53,19 +61,20 @@ def check_image(
     size, or is too coarse to judge.
     """
     mpp = slide.mpp
-    if mpp is None or mpp > COARSEST_MPP or region.is_empty:
+    if mpp is None or mpp > _COARSEST_CHECKED_MPP or region.is_empty:
         return ()
-    _, sample, estimate = _survey(slide, tissue)
+    _, sample, estimate, h_and_e = _survey(slide, tissue)
     if nuclei is not None and (estimate is None or estimate.nuclei < FEWEST_NUCLEI):
         estimate = estimate_mpp(slide, tissue, sample, nuclei.xy)
-    wrong_size = pixel_size_warning(mpp, estimate)
+    wrong_size = pixel_size_warning(mpp, estimate, h_and_e=h_and_e)
 
-    scale = sample.scale
-    if wrong_size and wrong_size.suggested_mpp:
-        scale = best_scale(slide, wrong_size.suggested_mpp)
-    if scale != sample.scale or region.area < slide.width * slide.height:
-        sample = sample_area(slide, tissue, region, scale)
-    return tuple(warning for warning in (wrong_size, blur_warning(sample, mpp)) if warning)
+    likely_mpp = (wrong_size and wrong_size.suggested_mpp) or mpp
+    if likely_mpp > COARSEST_MPP:
+        return (wrong_size,) if wrong_size else ()
+    if wrong_size or region.area < slide.width * slide.height:
+        sample = sample_area(slide, tissue, region, best_scale(slide, likely_mpp))
+    blur = blur_warning(sample, mpp, likely_mpp)
+    return tuple(warning for warning in (wrong_size, blur) if warning)
 
 
 def _survey(slide: Slide, tissue: TissueMask) -> _Survey:
@@ -73,5 +82,6 @@ def _survey(slide: Slide, tissue: TissueMask) -> _Survey:
     if known is None or known.tissue.mask is not tissue.mask:
         scale = best_scale(slide, max(slide.require_mpp(), _FINEST_LIKELY_MPP))
         sample = sample_area(slide, tissue, resolve_region(slide, None), scale)
-        known = _surveys[slide] = _Survey(tissue, sample, estimate_mpp(slide, tissue, sample))
+        estimate = estimate_mpp(slide, tissue, sample)
+        known = _surveys[slide] = _Survey(tissue, sample, estimate, is_h_and_e(slide, tissue))
     return known

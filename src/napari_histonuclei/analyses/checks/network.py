@@ -27,6 +27,8 @@ LAYERS = ((16, 2), (24, 1), (32, 2), (48, 2), (48, 1))
 _FLARE = 16
 #: In natural-log density. It keeps the noise of a blank patch from being stretched into texture.
 _LEAST_CONTRAST = 0.02
+#: The network counts up to about one nucleus in a patch of fat that has none.
+_FEWEST_NUCLEI = 1.5
 
 
 class Judgement(NamedTuple):
@@ -38,7 +40,12 @@ class Judgement(NamedTuple):
     precision: NDArray[np.float32]
     #: The sigma of the Gaussian that would blur a sharp scan as much.
     blur_um: NDArray[np.float32]
+    #: How many nuclei there are, sharp or not.
     nuclei: NDArray[np.float32]
+
+    @property
+    def has_nuclei(self) -> NDArray[np.bool_]:
+        return self.nuclei >= _FEWEST_NUCLEI
 
 
 def network_input(rgb: NDArray[Any]) -> NDArray[np.float32]:
