@@ -43,11 +43,11 @@ class Texture:
         #: The red, green and blue density without its detail.
         self.channels = [np.asarray(part, np.uint8) for part in cv2.split(smoothed)]
         detail = _total(cv2.split(cv2.absdiff(density, smoothed)))
-        detail = cv2.boxFilter(detail, cv2.CV_32F, (NEIGHBOURHOOD, NEIGHBOURHOOD))
+        mean_detail = cv2.boxFilter(detail, cv2.CV_32F, (NEIGHBOURHOOD, NEIGHBOURHOOD))
         #: The density of the three channels together.
         self.total = _total(self.channels)
         #: The mean size of the detail, as a share of the density: 0.05 to 0.3 in most tissue.
-        self.grain = np.asarray(detail / (self.total + 3 * _FAINT), np.float32)
+        self.grain = np.asarray(mean_detail / (self.total + 3 * _FAINT), np.float32)
 
 
 def _total(channels: Sequence[Any]) -> NDArray[np.uint16]:

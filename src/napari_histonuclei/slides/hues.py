@@ -38,7 +38,7 @@ class Hues:
             cv2.divide(part, texture.total, scale=255, dtype=cv2.CV_8U) for part in (red, blue)
         ]
         #: Each pixel's row in ``_ALL_HUES``.
-        self._index = shares[0].astype(np.uint16) * 256 + shares[1]
+        self._index = np.asarray(shares[0].astype(np.uint16) * 256 + shares[1], np.uint16)
         self._tissue_area = np.count_nonzero(tissue)
         self._tissue_hues = _ALL_HUES[sample(self._index[tissue])]
         self._centre, self._whitening = _fit(self._tissue_hues)

@@ -13,10 +13,9 @@ from ...models.detection.detector import Candidates
 from ...slides.slide import Slide
 from ...slides.tissue import TissueMask
 from .blur import blur_warning
-from .sampling import Sample, best_scale, sample_area
+from .sampling import MOST_PATCHES, Sample, best_scale, sample_area
 from .scale import (
     COARSEST_MPP,
-    FEWEST_NUCLEI,
     Estimate,
     estimate_mpp,
     is_h_and_e,
@@ -27,6 +26,9 @@ from .scale import (
 _COARSEST_CHECKED_MPP = 5.6
 #: Few images are finer, so the first look at one that says it is assumes this.
 _FINEST_LIKELY_MPP = 0.2
+#: A sample with fewer nuclei, as in fat, is taken again around those that were found.
+_PLENTY_OF_NUCLEI = 100
+_MOST_POINTS = 5000
 
 
 class _Survey(NamedTuple):
@@ -64,8 +66,10 @@ def check_image(
     if mpp is None or mpp > _COARSEST_CHECKED_MPP or region.is_empty:
         return ()
     _, sample, estimate, h_and_e = _survey(slide, tissue)
-    if nuclei is not None and (estimate is None or estimate.nuclei < FEWEST_NUCLEI):
-        estimate = estimate_mpp(slide, tissue, sample, nuclei.xy)
+    only_sampled = len(sample.judgement.nuclei) == MOST_PATCHES
+    if nuclei is not None and only_sampled and sample.judgement.nuclei.sum() < _PLENTY_OF_NUCLEI:
+        some = nuclei.xy[:: 1 + len(nuclei.xy) // _MOST_POINTS]
+        estimate = estimate_mpp(slide, tissue, sample, some) or estimate
     wrong_size = pixel_size_warning(mpp, estimate, h_and_e=h_and_e)
 
     likely_mpp = (wrong_size and wrong_size.suggested_mpp) or mpp
