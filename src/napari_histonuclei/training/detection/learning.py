@@ -37,6 +37,7 @@ class Learned(NamedTuple):
     detector: TrainedDetector
     #: The new model beside its parent, on the images that it learned from.
     comparison: Comparison
+    #: Whether checked fields retrained every layer. Otherwise it passed the test of safety.
     whole_network: bool
 
 
@@ -67,9 +68,10 @@ def learn(
     keeps_classes = inherited and len(fairly_sampled) < len(classes)
     pixels = RECIPES[start.card.kind].searched
     baseline = Baseline(start, examples, has_classes=inherited, pixels=pixels)
+    can_refit = isinstance(start, HeatMapDetector)
+    mistakes = _checked_mistakes(baseline, with_classes=not keeps_classes)
     whole_network = any(example.checked.area for example in examples) and (
-        steps is not None
-        or _checked_mistakes(baseline, with_classes=not keeps_classes) >= _ENOUGH_MISTAKES
+        mistakes >= _ENOUGH_MISTAKES or steps is not None or not can_refit
     )
 
     def train_every_layer() -> TrainedDetector:

@@ -14,7 +14,7 @@ from ...core.errors import HistonucleiError
 from ...core.geometry import covers
 from ...models.card import Accuracy
 from ...models.detection.detector import LOWEST_SCORE, Detector
-from ..datasets import NUCLEUS, LabelledImage, class_names
+from ..datasets import NUCLEUS, UNCONFIRMED, LabelledImage, class_names
 from .comparison import Baseline
 from .examples import Example, load_example
 from .fine_tuning import Progress
@@ -86,7 +86,7 @@ def retrain(
         seed=seed,
         device=device,
     )
-    seen = {_field_digest(image) for image in training if len(image.xy) or _is_checked(image)}
+    seen = {_field_digest(image) for image in training if _is_marked(image)}
     detector = learned.detector.with_card(
         seen_fields=tuple(sorted(seen.union(parent.card.seen_fields)))
     )
@@ -144,6 +144,10 @@ def _field_digest(image: LabelledImage) -> str:
 
 def _is_checked(image: LabelledImage) -> bool:
     return image.checked is None or image.checked.area > 0
+
+
+def _is_marked(image: LabelledImage) -> bool:
+    return _is_checked(image) or bool((image.status != UNCONFIRMED).any())
 
 
 def _checked_nuclei(image: LabelledImage) -> int:

@@ -28,7 +28,7 @@ class Retrained:
     threshold: float
     #: False if nothing could be learned safely, so that it finds what its parent finds.
     is_changed: bool
-    #: Whether every layer was retrained, or only the last.
+    #: Whether checked fields retrained every layer, or it changed only as far as was safe.
     whole_network: bool
     #: The classes of which it had examples.
     named_classes: tuple[str, ...]
@@ -59,7 +59,7 @@ class Retrained:
 
     def details(self) -> str:
         """Give the technical figures."""
-        layers = "every layer" if self.whole_network else "the last layer"
+        layers = "every layer" if self.whole_network else "only as far as was safe"
         lines = [
             f"Retrained: {layers if self.is_changed else 'nothing'}.",
             f"Threshold: {self.threshold:g} before, {self.detector.card.threshold:g} after.",
