@@ -25,9 +25,9 @@ from napari_histonuclei.training.detection.fields import field_at, labelled_fiel
 from napari_histonuclei.training.detection.metrics import MATCH_RADIUS_UM, match_points
 from napari_histonuclei.training.detection.retraining import retrain
 
-CORRECTIONS, SEEDS = 20, 2
-#: The model, its set, and how many of that set's test images are corrected.
-TRIALS = (("cnn", "monuseg_test", 5), ("cnn-breast", "brca_m2c", 6))
+CORRECTIONS, IMAGES, SEEDS = 20, 4, 2
+#: The model, its set, and the stride through that set's test images.
+TRIALS = (("cnn", "monuseg_test", 2), ("cnn-breast", "brca_m2c", 5))
 
 
 class Result:
@@ -136,9 +136,9 @@ def run(model, image, seed):
 def main():
     runs = []
     with ProcessPoolExecutor() as pool:
-        for model, name, count in TRIALS:
+        for model, name, stride in TRIALS:
             _, images = select_split(read_dataset(Path(sys.argv[1], name)), None)
-            for image, seed in product(images[:: len(images) // count][:count], range(SEEDS)):
+            for image, seed in product(images[::stride][:IMAGES], range(SEEDS)):
                 runs.append(pool.submit(run, model, image, seed))
         table = pd.DataFrame(row for one in runs for row in one.result())
     table.round(4).to_csv(Path(__file__).with_suffix(".csv"), index=False)
