@@ -52,12 +52,16 @@ def estimate_mpp(
 
     If ``nuclei_xy`` is given, the patches around those level-0 points are used instead.
     """
-    scale, judgement = first.scale, first.judgement
-    if nuclei_xy is not None:
+
+    def judge_at(scale: float) -> Judgement:
+        if nuclei_xy is None:
+            return sample_area(slide, tissue, resolve_region(slide, None), scale).judgement
         # One patch for each neighbourhood, so that no nucleus is counted many times.
         _, apart = np.unique(nuclei_xy // (PATCH * scale), axis=0, return_index=True)
-        judgement = judge_around(slide, tissue, nuclei_xy[apart], scale)
-    estimate = _pool(judgement, scale)
+        return judge_around(slide, tissue, nuclei_xy[apart], scale)
+
+    scale = first.scale
+    estimate = _pool(first.judgement if nuclei_xy is None else judge_at(scale), scale)
     for _ in range(_MOST_ROUNDS):
         if estimate is None:
             break
@@ -65,8 +69,7 @@ def estimate_mpp(
         if abs(math.log2(better / scale)) < _SETTLED:
             break
         scale = better
-        sample = sample_area(slide, tissue, resolve_region(slide, None), scale)
-        estimate = _pool(sample.judgement, scale)
+        estimate = _pool(judge_at(scale), scale)
     return estimate
 
 
