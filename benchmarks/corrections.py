@@ -25,7 +25,7 @@ from napari_histonuclei.training.detection.fields import field_at, labelled_fiel
 from napari_histonuclei.training.detection.metrics import MATCH_RADIUS_UM, match_points
 from napari_histonuclei.training.detection.retraining import retrain
 
-CORRECTIONS, IMAGES, SEEDS = 20, 4, 2
+CORRECTIONS, IMAGES, SEEDS = 20, 6, 2
 #: The model, its set, and the stride through that set's test images.
 TRIALS = (("cnn", "monuseg_test", 2), ("cnn-breast", "brca_m2c", 5))
 
