@@ -192,7 +192,9 @@ class Session(QObject):
         if shown.slide.source.unsuitable:
             shown.slide.require_brightfield()
         if mpp and shown.slide.mpp is None:
-            raise HistonucleiError("Choose 20x or 40x above, or type the pixel size, and try again.")
+            raise HistonucleiError(
+                "Choose 20x or 40x above, or type the pixel size, and try again."
+            )
         shown.commit()
         return shown
 

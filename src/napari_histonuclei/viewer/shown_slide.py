@@ -83,7 +83,9 @@ class ShownSlide:
             scale_to_microns(self.layers.viewer, self.image, self.slide.mpp)
 
     def _keyed_layers(self) -> list[Layer]:
-        return [one for one in (self.image, self.nuclei.layer, self.regions.layer) if one is not None]
+        return [
+            one for one in (self.image, self.nuclei.layer, self.regions.layer) if one is not None
+        ]
 
     def _bind_keys(self) -> None:
         for layer in self._keyed_layers():
@@ -111,7 +113,11 @@ class ShownSlide:
         except HistonucleiError as error:
             self._complain(str(error))
             return
-        if edit and (bounds := edit.bounds) and self.layers.view().disjoint(shapely.box(*bounds).buffer(1)):
+        if (
+            edit
+            and (bounds := edit.bounds)
+            and self.layers.view().disjoint(shapely.box(*bounds).buffer(1))
+        ):
             self.layers.look_at(bounds, zoom=False)
         self.nuclei.redraw()
 

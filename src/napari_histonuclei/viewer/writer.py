@@ -37,5 +37,7 @@ def write_nuclei(path: str, data: Any, meta: dict[str, Any]) -> list[str]:
         origin = (shown.slide if shown else slide_of(image)).bounds_origin
     features = pd.DataFrame(meta.get("features")).drop(columns=["x", "y"], errors="ignore")
     table = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "source": "person"})
-    export_nuclei(table.assign(**{str(name): features[name] for name in features}), path, origin=origin)
+    export_nuclei(
+        table.assign(**{str(name): features[name] for name in features}), path, origin=origin
+    )
     return [path]

@@ -13,12 +13,16 @@ _LATEST = "latest"
 
 
 def _memory() -> QSettings:
-    return QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "napari-histonuclei", "folders")
+    return QSettings(
+        QSettings.Format.IniFormat, QSettings.Scope.UserScope, "napari-histonuclei", "folders"
+    )
 
 
 def _start(title: str) -> Path:
     """Give the folder that this dialog was left in, or failing that any other's."""
-    folders = (Path(str(_memory().value(key))) for key in (title, _LATEST) if _memory().contains(key))
+    folders = (
+        Path(str(_memory().value(key))) for key in (title, _LATEST) if _memory().contains(key)
+    )
     return next((folder for folder in folders if folder.is_dir()), Path.cwd())
 
 
@@ -36,12 +40,16 @@ def file_kinds(description: str, endings: Sequence[str]) -> str:
 
 
 def ask_open(parent: QWidget, title: str, kinds: str) -> Path | None:
-    name, _ = QFileDialog.getOpenFileName(parent, title, str(_start(title)), f"{kinds};;All files (*)")
+    name, _ = QFileDialog.getOpenFileName(
+        parent, title, str(_start(title)), f"{kinds};;All files (*)"
+    )
     return _remembered(title, name)
 
 
 def ask_open_several(parent: QWidget, title: str, kinds: str) -> list[Path]:
-    names, _ = QFileDialog.getOpenFileNames(parent, title, str(_start(title)), f"{kinds};;All files (*)")
+    names, _ = QFileDialog.getOpenFileNames(
+        parent, title, str(_start(title)), f"{kinds};;All files (*)"
+    )
     _remembered(title, names[0] if names else "")
     return [Path(name) for name in names]
 
@@ -53,7 +61,9 @@ def ask_folder(parent: QWidget, title: str) -> Path | None:
 def ask_save(parent: QWidget, title: str, stem: str, kinds: Mapping[str, str]) -> Path | None:
     """Ask where to save. ``kinds`` describes each ending, and a name typed without one gets it."""
     filters = {f"{words} (*{ending})": ending for ending, words in kinds.items()}
-    name, chosen = QFileDialog.getSaveFileName(parent, title, str(_start(title) / stem), ";;".join(filters))
+    name, chosen = QFileDialog.getSaveFileName(
+        parent, title, str(_start(title) / stem), ";;".join(filters)
+    )
     if name and not name.lower().endswith(tuple(kinds)):
         name += filters.get(chosen, next(iter(kinds)))
         # The dialog asked about replacing another name than this one.

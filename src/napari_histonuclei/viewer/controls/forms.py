@@ -22,7 +22,14 @@ class Form(QWidget):
 
 
 def microns(
-    label: str, value: float, least: float, most: float, *, step: float = 0.1, unset: str = "", tip: str = ""
+    label: str,
+    value: float,
+    least: float,
+    most: float,
+    *,
+    step: float = 0.1,
+    unset: str = "",
+    tip: str = "",
 ) -> FloatSpinBox:
     """Make a field for a length. ``unset`` is shown in place of its least value."""
     field = FloatSpinBox(label=label, min=least, max=most, step=step, tooltip=tip or None)

@@ -83,7 +83,9 @@ class BarChart(Picture):
         if not bars:
             self.hide()
             return
-        names = [b.name if len(b.name) <= _LONGEST_NAME else f"{b.name[:_LONGEST_NAME]}…" for b in bars]
+        names = [
+            b.name if len(b.name) <= _LONGEST_NAME else f"{b.name[:_LONGEST_NAME]}…" for b in bars
+        ]
         left = 26 + 6 * max(map(len, names))
         right = 10 + 7 * max(len(bar.figure) for bar in bars)
         lines, colours = range(len(bars)), [bar.colour for bar in bars]
@@ -106,7 +108,9 @@ class LossPlot(Picture):
             self.hide()
             return
         window = np.ones(min(15, len(losses)))
-        smooth = np.convolve(losses, window, "same") / np.convolve(np.ones(len(losses)), window, "same")
+        smooth = np.convolve(losses, window, "same") / np.convolve(
+            np.ones(len(losses)), window, "same"
+        )
         with self.plotting(110, (8, 6, 8, 22)) as axes:
             axes.plot(losses, color="#c5cae9", linewidth=1)
             axes.plot(smooth, color="#303f9f")

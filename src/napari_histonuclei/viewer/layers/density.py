@@ -73,7 +73,9 @@ class DensityView(LayerView):
         top = _round_top(density.values)
         if layer is None or not self.layers.is_placed(ROLE, density.step, density.origin):
             options = {"colormap": _COLOURS, "contrast_limits": (0, top), "opacity": 0.65}
-            layer = self.layers.add(ROLE, Image, density.values, step=density.step, depth=Depth.MAP, **options)
+            layer = self.layers.add(
+                ROLE, Image, density.values, step=density.step, depth=Depth.MAP, **options
+            )
             layer.colorbar.visible = True
             layer.events.visible.connect(self._on_camera)
         else:
@@ -81,7 +83,9 @@ class DensityView(LayerView):
             if layer.contrast_limits[1] == self._top != top:  # unless the user has set them
                 layer.contrast_limits = layer.contrast_limits_range = (0, top)
         self._top = top
-        shown = [name for label, name in enumerate(("unclassified", *classes), -1) if label not in hidden]
+        shown = [
+            name for label, name in enumerate(("unclassified", *classes), -1) if label not in hidden
+        ]
         named = [name for name in shown if name != "unclassified"] or shown
         layer.name = f"Nuclei per mm² ({', '.join(named)})" if hidden else "Nuclei per mm²"
         return layer
@@ -94,6 +98,10 @@ class DensityView(LayerView):
 
 def _round_top(values: np.ndarray) -> float:
     searched = values[np.isfinite(values)]
-    highest = max(100.0, float(np.percentile(searched[:: 1 + len(searched) // 50_000], 99.5))) if len(searched) else 100.0
+    highest = (
+        max(100.0, float(np.percentile(searched[:: 1 + len(searched) // 50_000], 99.5)))
+        if len(searched)
+        else 100.0
+    )
     power = 10 ** np.floor(np.log10(highest))
     return float(next(top * power for top in _ROUND_TOPS if top * power >= highest))

@@ -63,7 +63,11 @@ class MapsView(LayerView):
         name, levels = self.chosen(analysis), class_map.probabilities
         roles = (analysis, f"{analysis} probability")
         if levels is not None and name in class_map.classes[: len(levels)]:
-            options = {"colormap": _PROBABILITY_COLOURS, "contrast_limits": (0, 255), "opacity": 0.7}
+            options = {
+                "colormap": _PROBABILITY_COLOURS,
+                "contrast_limits": (0, 255),
+                "opacity": 0.7,
+            }
             data = levels[class_map.classes.index(name)]
             shown: Layer = self._show(roles[1], Image, data, class_map, options)
             shown.name = f"Probability of {name}"
@@ -80,7 +84,9 @@ class MapsView(LayerView):
     ) -> Any:
         step, origin = class_map.step, class_map.origin
         if not self.layers.is_placed(role, step, origin):
-            return self.layers.add(role, kind, data, step=step, origin=origin, depth=Depth.MAP, **options)
+            return self.layers.add(
+                role, kind, data, step=step, origin=origin, depth=Depth.MAP, **options
+            )
         layer = self.layers.get(role)
         layer.data = data
         return layer

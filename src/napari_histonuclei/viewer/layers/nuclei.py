@@ -157,7 +157,9 @@ class NucleiView(LayerView):
         self.too_many = self._loaded is None
         self.drawn.emit()
 
-    def _gather(self, choices: list[Bounds], hidden: tuple[int, ...]) -> tuple[Nuclei, Bounds | None]:
+    def _gather(
+        self, choices: list[Bounds], hidden: tuple[int, ...]
+    ) -> tuple[Nuclei, Bounds | None]:
         """Give the points of the first bounds that hold few enough, with those bounds."""
         table = self.document.state.table
         for bounds in choices:
@@ -192,7 +194,11 @@ class NucleiView(LayerView):
             return
         faces = palette[points.label + 1]
         is_placed = (points["kind"] == Kind.PLACED)[:, None]
-        styles = {"face_color": faces, "border_color": np.where(is_placed, 1, faces * _RIM), "size": size}
+        styles = {
+            "face_color": faces,
+            "border_color": np.where(is_placed, 1, faces * _RIM),
+            "size": size,
+        }
         selected = held[list(layer.selected_data)]
 
         self._is_writing = True

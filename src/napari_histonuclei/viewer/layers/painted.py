@@ -44,7 +44,9 @@ class _PaintedView(LayerView, ABC):
             labels, scale = saved
             options = {"name": self.role.capitalize(), "opacity": self.opacity}
             colours = label_colours(self.colours())
-            layer = self.layers.add(self.role, Labels, labels, step=scale, colormap=colours, **options)
+            layer = self.layers.add(
+                self.role, Labels, labels, step=scale, colormap=colours, **options
+            )
             # napari announces a stroke, but its undo and redo only redraw.
             for name in ("paint", "set_data", "data", "labels_update"):
                 getattr(layer.events, name).connect(self._on_touched)
@@ -56,7 +58,9 @@ class _PaintedView(LayerView, ABC):
             return
         if layer.mode == "pan_zoom":
             scale = self.document.state.facts.width / layer.data.shape[1]
-            layer.brush_size = max(2, round(_BRUSH_SCREEN_PIXELS * self.layers.screen_pixel() / scale))
+            layer.brush_size = max(
+                2, round(_BRUSH_SCREEN_PIXELS * self.layers.screen_pixel() / scale)
+            )
         layer.selected_label = label or layer.selected_label
         self.layers.activate(layer, "paint" if label else "erase")
 

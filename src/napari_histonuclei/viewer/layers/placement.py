@@ -89,7 +89,9 @@ def zoom_to_side(viewer: ViewerModel, layer: Layer, side: float) -> None:
     viewer.scene.camera.zoom = min(viewer.canvas.size) / (1.2 * in_world)
 
 
-def to_pixels_of(viewer: ViewerModel, image: Layer, layer: Layer, rows_columns: ArrayLike) -> NDArray[np.float64]:
+def to_pixels_of(
+    viewer: ViewerModel, image: Layer, layer: Layer, rows_columns: ArrayLike
+) -> NDArray[np.float64]:
     """Convert (N, 2) rows and columns in another layer to x, y in the pixels of ``image``."""
     matrix = np.linalg.inv(_world_matrix(viewer, image)) @ _world_matrix(viewer, layer)
     return _apply(matrix, rows_columns)[:, ::-1]

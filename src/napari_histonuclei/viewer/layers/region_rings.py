@@ -68,7 +68,9 @@ def compare(layer: Shapes, written: Sequence[Ring]) -> tuple[dict[str, BaseGeome
             kept.append(Ring(ids[row], vertices))
         else:
             drawn.append(Drawn(kinds[row], vertices, layer.edge_width[row]))
-    shapes = {id_: _enclosed([r.vertices for r in kept if r.region_id == id_]) for id_ in changed_ids}
+    shapes = {
+        id_: _enclosed([r.vertices for r in kept if r.region_id == id_]) for id_ in changed_ids
+    }
     return shapes, drawn
 
 

@@ -178,7 +178,9 @@ class RegionsView(LayerView):
             return regions.reshape(state, {one.id: one.shape - area for one in selected})
         # Strokes of the brush build up one region, as they do in other programs.
         is_next_stroke = self.tool == BRUSH and selected and selected[0].shape.intersects(area)
-        if self.drawing == Drawing.ADD or (is_next_stroke and selected[0].region_class == self.class_name):
+        if self.drawing == Drawing.ADD or (
+            is_next_stroke and selected[0].region_class == self.class_name
+        ):
             return regions.reshape(state, {selected[0].id: selected[0].shape | area})
         return regions.add(state, [Region(shape, region_class=self.class_name) for shape in shapes])
 
@@ -203,7 +205,11 @@ class RegionsView(LayerView):
         self._line = self._line or _LINE_SCREEN_PIXELS * self.layers.screen_pixel()
         class_colours = self.document.folder.colours(one.region_class for one in listed)
         looks = {
-            one.id: (one.shape, one.colour or colour, self._line * (1 + (one.id in self.selected_ids)))
+            one.id: (
+                one.shape,
+                one.colour or colour,
+                self._line * (1 + (one.id in self.selected_ids)),
+            )
             for one, colour in zip(listed, class_colours, strict=True)
         }
         self._is_writing = True
@@ -217,7 +223,9 @@ class RegionsView(LayerView):
         self._write_names(listed)
         self.prepare_pen()
 
-    def _write_rings(self, layer: Shapes, looks: dict[str, tuple[BaseGeometry, str, float]]) -> None:
+    def _write_rings(
+        self, layer: Shapes, looks: dict[str, tuple[BaseGeometry, str, float]]
+    ) -> None:
         """Replace only the shapes that differ, since napari takes milliseconds for each."""
         sound = {id_ for id_, look in looks.items() if self._looks.get(id_) == look}
         waiting = [ring for ring in self._written if ring.region_id in sound]
@@ -231,7 +239,12 @@ class RegionsView(LayerView):
                 stale.append(row)
         if stale:
             layer.remove(stale)
-        new = [Ring(id_, xy) for id_ in looks if id_ not in sound for xy in editable_rings(looks[id_][0])]
+        new = [
+            Ring(id_, xy)
+            for id_ in looks
+            if id_ not in sound
+            for xy in editable_rings(looks[id_][0])
+        ]
         if new:
             # Paths, because napari would triangulate a polygon's face even if it is transparent.
             layer.add(
@@ -251,13 +264,27 @@ class RegionsView(LayerView):
         texts = [_label(one) for one in listed]
         layer = self.layers.get(_NAMES)
         if layer is None and listed:
-            options = {"name": "Region names", "size": 0, "border_width": 0, "face_color": "transparent"}
-            layer = self.layers.add(_NAMES, Points, None, ndim=2, canvas_size_limits=(0, 0), **options)
-        if layer is not None and layer.metadata.get("drawn") != (wanted := (places.tobytes(), texts)):
+            options = {
+                "name": "Region names",
+                "size": 0,
+                "border_width": 0,
+                "face_color": "transparent",
+            }
+            layer = self.layers.add(
+                _NAMES, Points, None, ndim=2, canvas_size_limits=(0, 0), **options
+            )
+        if layer is not None and layer.metadata.get("drawn") != (
+            wanted := (places.tobytes(), texts)
+        ):
             layer.metadata["drawn"] = wanted
             layer.data = places[:, ::-1]
             layer.features = {"name": np.array(texts, object)}
-            layer.text = {"string": "name", "color": "black", "size": 11, "blending": "translucent_no_depth"}
+            layer.text = {
+                "string": "name",
+                "color": "black",
+                "size": 11,
+                "blending": "translucent_no_depth",
+            }
             layer.editable = False
 
     def _follow_visibility(self) -> None:

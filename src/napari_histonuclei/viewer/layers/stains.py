@@ -63,5 +63,9 @@ class StainsView(LayerView):
         if stains and self.chosen:
             for role, image, look in zip(ROLES, stain_images(stains), _looks(stains), strict=True):
                 data = pyramid_data(self.document.slide, image)
-                options = {"cache": False, "interpolation2d": "linear", "visible": role == self.chosen}
+                options = {
+                    "cache": False,
+                    "interpolation2d": "linear",
+                    "visible": role == self.chosen,
+                }
                 self.layers.add(role, Image, data, depth=Depth.PICTURE, **options, **look)

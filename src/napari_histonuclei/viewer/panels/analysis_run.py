@@ -46,7 +46,9 @@ class AnalysisRun:
         """Plan the job, once. It takes time, so use a worker."""
         if self._job is None:
             slide = open_slide(self._slide)  # tries again what a drive failed to deliver
-            scope = self._state.scope(slide, in_regions=self._place.in_regions, within=self._place.within)
+            scope = self._state.scope(
+                slide, in_regions=self._place.in_regions, within=self._place.within
+            )
             self._job = self._analysis.plan(scope, choose_device(self._device))
         return self._job
 

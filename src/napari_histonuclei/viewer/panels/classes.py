@@ -29,7 +29,11 @@ class _ClassesPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.list = QListWidget()
-        self.rename_button = button("Rename…", self.action(self._rename, mpp=False), "The name of another class merges the two")
+        self.rename_button = button(
+            "Rename…",
+            self.action(self._rename, mpp=False),
+            "The name of another class merges the two",
+        )
         self.colour_button = button("Colour…", self.action(self._recolour, mpp=False))
         self.remove_button = button("Remove", self.action(self._remove, mpp=False))
         self._buttons = row(self.rename_button, self.colour_button, self.remove_button)
@@ -111,7 +115,9 @@ class NucleusLegend(_ClassesPanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         appearance = session.appearance
-        self.list.setToolTip("Untick a class to hide it, on the density map too. Counts include it.")
+        self.list.setToolTip(
+            "Untick a class to hide it, on the density map too. Counts include it."
+        )
         self.list.itemChanged.connect(self._on_ticked)
         self.point_size = QLabeledDoubleSlider(Qt.Orientation.Horizontal)
         self.point_size.setRange(1, 10)
@@ -137,9 +143,15 @@ class NucleusLegend(_ClassesPanel):
     def refresh(self) -> None:
         super().refresh()
         appearance, state = self.session.appearance, Qt.CheckState
-        with signals_blocked(self.list), signals_blocked(self.point_size), signals_blocked(self.density):
+        with (
+            signals_blocked(self.list),
+            signals_blocked(self.point_size),
+            signals_blocked(self.density),
+        ):
             for name, item in self._items().items():
-                item.setCheckState(state.Unchecked if name in appearance.hidden_classes else state.Checked)
+                item.setCheckState(
+                    state.Unchecked if name in appearance.hidden_classes else state.Checked
+                )
             self.point_size.setValue(appearance.point_um)
             self.density.setChecked(appearance.always_density)
 

@@ -56,7 +56,14 @@ class CountsPanel(Panel):
         self._counts: pd.DataFrame | None = None
         self.follower = Follower(session, reports.nucleus_counts, self._show)
         self.export_button = button("Export counts…", self.action(self._export))
-        parts = (self._level_row, self.table, self.note, self.follower, self.export_button, self.jobs)
+        parts = (
+            self._level_row,
+            self.table,
+            self.note,
+            self.follower,
+            self.export_button,
+            self.jobs,
+        )
         self.section = Folded("Counts by class and region", *parts)
         self.section.toggled.connect(self.refresh)
         self.setLayout(column(self.section))
@@ -71,7 +78,9 @@ class CountsPanel(Panel):
         self.export_button.setEnabled(has_nuclei and not self.jobs.busy)
         self._level_row.setVisible(bool(shown and included_regions(shown.state.regions)))
         is_wanted = shown and has_nuclei and self.section.isExpanded()
-        if self.follower.follow((id(shown), shown.document.revision) if shown and is_wanted else None):
+        if self.follower.follow(
+            (id(shown), shown.document.revision) if shown and is_wanted else None
+        ):
             self.table.setEnabled(False)  # greyed, since these figures are about to be replaced
         if not has_nuclei:
             self._show(None)
@@ -90,14 +99,18 @@ class CountsPanel(Panel):
         rows = counts[counts["level"] == level]
         is_part = rows["share_searched"] < reports.ALL_SEARCHED
         searched = rows["share_searched"].fillna(0).map(describe_share)
-        rows = rows.assign(region=rows["region"].mask(is_part, rows["region"] + " (" + searched + " searched)"))
+        rows = rows.assign(
+            region=rows["region"].mask(is_part, rows["region"] + " (" + searched + " searched)")
+        )
         self.note.say("Export the counts to see all the rows." if len(rows) > _MOST_ROWS else "")
         self.table.setRowCount(min(len(rows), _MOST_ROWS))
         for position, (name, (_, pattern)) in enumerate(_COLUMNS.items()):
             for line, value in enumerate(rows[name].head(_MOST_ROWS)):
                 item = QTableWidgetItem("" if pd.isna(value) else pattern.format(value))
                 if not isinstance(value, str):
-                    item.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+                    item.setTextAlignment(
+                        Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+                    )
                 self.table.setItem(line, position, item)
 
     def _export(self, shown: ShownSlide) -> None:

@@ -16,7 +16,9 @@ from .panel import Panel
 class Doubts(Panel):
     watches = Change(0)
 
-    def __init__(self, session: Session, jobs: JobPanel, run_again: Callable[[ShownSlide], None]) -> None:
+    def __init__(
+        self, session: Session, jobs: JobPanel, run_again: Callable[[ShownSlide], None]
+    ) -> None:
         super().__init__(session, jobs)
         self._run_again = run_again
         self._suggested_mpp: float | None = None

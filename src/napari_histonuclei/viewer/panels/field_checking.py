@@ -37,7 +37,9 @@ class FieldChecking(Panel):
         tip = "Go where the detector would learn most"
         self.next_button = button("Next field  [N]", self.action(self._next), tip)
         self.classes_too = QCheckBox("I have checked their classes too")
-        self.classes_too.setToolTip("Otherwise only the classes that you gave yourself are learned.")
+        self.classes_too.setToolTip(
+            "Otherwise only the classes that you gave yourself are learned."
+        )
         self.tally_text = Text()
         self._pause = QTimer(self, singleShot=True, interval=120)
         self._pause.timeout.connect(self._show_field)
@@ -102,11 +104,21 @@ class FieldChecking(Panel):
             _look_at_field(shown, field)
             self.jobs.say("This is the whole field. If all of it is right, press K again.")
         elif self.session.appearance.hidden_labels(state.corrections.classes):
-            raise HistonucleiError("Some classes are hidden. Tick them all before you check a field.")
-        elif not is_ready_to_check(state.table, field - state.excluded, state.tissue.latest or state.tissue.find(shown.slide)):
-            raise HistonucleiError("Not all of this field has been searched. Run Detect on it first.")
+            raise HistonucleiError(
+                "Some classes are hidden. Tick them all before you check a field."
+            )
+        elif not is_ready_to_check(
+            state.table,
+            field - state.excluded,
+            state.tissue.latest or state.tissue.find(shown.slide),
+        ):
+            raise HistonucleiError(
+                "Not all of this field has been searched. Run Detect on it first."
+            )
         else:
-            shown.document.apply(points.check(state.table, field, classes_too=self.classes_too.isChecked()))
+            shown.document.apply(
+                points.check(state.table, field, classes_too=self.classes_too.isChecked())
+            )
 
     def _next(self, shown: ShownSlide) -> None:
         if self.jobs.busy:
@@ -117,11 +129,15 @@ class FieldChecking(Panel):
         def choose(_: object) -> BaseGeometry | None:
             tissue = state.tissue.find(slide)
             # Fields that were passed over come round again at the end.
-            return next_field(slide, state.table, offered, tissue) or next_field(slide, state.table, (), tissue)
+            return next_field(slide, state.table, offered, tissue) or next_field(
+                slide, state.table, (), tissue
+            )
 
         def go(field: BaseGeometry | None) -> None:
             if field is None:
-                raise HistonucleiError("No fully searched field is left to check. Run Detect on more of the slide.")
+                raise HistonucleiError(
+                    "No fully searched field is left to check. Run Detect on more of the slide."
+                )
             self._offered = [field] if field in offered else [*offered, field]
             self.session.viewer.layers.selection.active = shown.nuclei.show()
             _look_at_field(shown, field)

@@ -28,11 +28,17 @@ class ImportPanel(Panel):
         self._regions_only = regions_only
         self._title = "Import regions" if regions_only else "Import points and regions"
         tip = "From QuPath, ImageScope, ASAP, HALO, Fiji, napari and others"
-        self.import_button = button(f"{self._title}…", self.action(self._browse, mpp=not regions_only), tip)
+        self.import_button = button(
+            f"{self._title}…", self.action(self._browse, mpp=not regions_only), tip
+        )
         self.complete = QCheckBox("The file marks every nucleus")
-        self.complete.setToolTip("Its regions, or the whole image if it has none, become checked fields.")
+        self.complete.setToolTip(
+            "Its regions, or the whole image if it has none, become checked fields."
+        )
         self.in_microns = QCheckBox("Its positions are in µm, not pixels")
-        self.in_microns.setToolTip("For Fiji's results from a calibrated image. QuPath's files state their unit.")
+        self.in_microns.setToolTip(
+            "For Fiji's results from a calibrated image. QuPath's files state their unit."
+        )
         options = () if regions_only else (self.complete, self.in_microns)
         self.setLayout(column(self.import_button, *options, self.jobs))
 
@@ -47,7 +53,9 @@ class ImportPanel(Panel):
         def read(_: object) -> Annotations | OtherSlideError:
             if self._regions_only:
                 notes: list[str] = []
-                return Annotations(pd.DataFrame(), read_regions(path, slide, say=notes.append), notes, {})
+                return Annotations(
+                    pd.DataFrame(), read_regions(path, slide, say=notes.append), notes, {}
+                )
             try:
                 return read_annotations(path, slide, in_microns=in_microns, image=image)
             except OtherSlideError as error:
@@ -58,7 +66,11 @@ class ImportPanel(Panel):
     def _take(self, shown: ShownSlide, path: Path, found: Annotations | OtherSlideError) -> None:
         if isinstance(found, OtherSlideError):
             question = "The file names other slides only. If one of them is this slide, choose it:"
-            image = dialogs.ask_choice(self, self._title, question, found.images) if found.images else None
+            image = (
+                dialogs.ask_choice(self, self._title, question, found.images)
+                if found.images
+                else None
+            )
             if image is None:
                 raise found
             self._read(shown, path, image)

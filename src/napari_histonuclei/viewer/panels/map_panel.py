@@ -27,14 +27,21 @@ class MapPanel(Panel):
         self.class_choice = Choice()
         tip = "Outline this class, without specks, so that any analysis can work in it"
         self.region_button = button("Make a region", self.action(self._make_region, mpp=False), tip)
-        self.setLayout(column(row("Show", self.choice), row("Class", self.class_choice, self.region_button)))
+        self.setLayout(
+            column(row("Show", self.choice), row("Class", self.class_choice, self.region_button))
+        )
         self.refresh()
 
     def refresh(self) -> None:
         result = self.shown.state.result(self._analysis) if self.shown else None
         self.setVisible(bool(result and result.map))
         self.region_button.setEnabled(not self.jobs.busy)
-        if result is self._offered_for or self.shown is None or result is None or result.map is None:
+        if (
+            result is self._offered_for
+            or self.shown is None
+            or result is None
+            or result.map is None
+        ):
             return
         self._offered_for, class_map = result, result.map
         levels = class_map.probabilities
@@ -43,9 +50,15 @@ class MapPanel(Panel):
         titles |= {name: f"Probability of {name}" for name, plane in planes if plane.any()}
         chosen = self.shown.maps.chosen(self._analysis)
         self.choice.offer(titles, chosen if chosen in titles else None)
-        present = [name for label, name in enumerate(class_map.classes, 1) if np.any(class_map.labels == label)]
+        present = [
+            name
+            for label, name in enumerate(class_map.classes, 1)
+            if np.any(class_map.labels == label)
+        ]
         last = self.class_choice.currentData()
-        self.class_choice.offer({name: name for name in present}, last if last in present else next(iter(present), None))
+        self.class_choice.offer(
+            {name: name for name in present}, last if last in present else next(iter(present), None)
+        )
 
     def forget_slide(self) -> None:
         self._offered_for = None

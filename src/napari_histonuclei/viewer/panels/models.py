@@ -62,7 +62,9 @@ class ModelChooser(Panel):
         self._task: Task = analysis.task
         self.choice = Choice()
         self.choice.setPlaceholderText("Choose one for this organ")
-        self.choice.currentIndexChanged.connect(self.guarded(lambda: self.choose(self.choice.currentData())))
+        self.choice.currentIndexChanged.connect(
+            self.guarded(lambda: self.choose(self.choice.currentData()))
+        )
         self.card_text = Text()
         add = button("Add a model file…", self.guarded(self._add))
         share = button("Share this model…", self.guarded(self._share))
@@ -94,7 +96,9 @@ class ModelChooser(Panel):
         self.choice.offer(titles, self.name)
         self.setEnabled(not self.jobs.busy)
         model = self.loaded()
-        self.card_text.say(f"{model.card.describe()}\nIn commands it is '{self.name}'." if model else "")
+        self.card_text.say(
+            f"{model.card.describe()}\nIn commands it is '{self.name}'." if model else ""
+        )
 
     def new_file(self, name: str) -> Path:
         return self.session.folder.new_model_file(name, self._task)

@@ -87,13 +87,17 @@ class Panel(QWidget):
 
         return run
 
-    def action(self, act: Callable[[ShownSlide], object], *, mpp: bool = True) -> Callable[..., None]:
+    def action(
+        self, act: Callable[[ShownSlide], object], *, mpp: bool = True
+    ) -> Callable[..., None]:
         """The same, for what needs a slide, and perhaps its pixel size."""
         return self.guarded(lambda: act(self.session.require(mpp=mpp)))
 
     def save_file(self, path: Path, write: Callable[[], object]) -> None:
         """Write a file in the background, and say so."""
-        self.jobs.start("Saving…", lambda _: write(), lambda _: self.jobs.say(f"Saved {path.name}."))
+        self.jobs.start(
+            "Saving…", lambda _: write(), lambda _: self.jobs.say(f"Saved {path.name}.")
+        )
 
 
 class Follower(JobPanel):

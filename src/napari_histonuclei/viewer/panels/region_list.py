@@ -57,7 +57,9 @@ class RegionList(Panel):
                 item.setIcon(_NAME, swatch(region.colour or colour))
                 item.setText(_NAME, region.name)
                 item.setText(_CLASS, region.region_class)
-                item.setText(_AREA, describe_area(region.shape.area * (mpp / 1000) ** 2) if mpp else "")
+                item.setText(
+                    _AREA, describe_area(region.shape.area * (mpp / 1000) ** 2) if mpp else ""
+                )
         self.setVisible(bool(listed))
         self._show_selection()
 
@@ -82,5 +84,8 @@ class RegionList(Panel):
 
     def _on_renamed(self, item: QTreeWidgetItem) -> None:
         region_id, name = item.data(_NAME, _ID), item.text(_NAME)
-        self.action(lambda shown: shown.document.apply(regions.rename(shown.state, region_id, name)), mpp=False)()
+        self.action(
+            lambda shown: shown.document.apply(regions.rename(shown.state, region_id, name)),
+            mpp=False,
+        )()
         self.refresh()

@@ -46,7 +46,9 @@ class RegionsPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.class_choice = Choice()
-        self.class_choice.setToolTip("The class of the next region. 'Exclude' takes an area out of every count.")
+        self.class_choice.setToolTip(
+            "The class of the next region. 'Exclude' takes an area out of every count."
+        )
         self.class_choice.activated.connect(self.action(self._choose_class, mpp=False))
         self.assign_button = self._button("Give to selected", self._assign)
         self.tools = {name: self._tool_button(name) for name in TOOLS}
@@ -59,14 +61,20 @@ class RegionsPanel(Panel):
         self.delete_button = self._button("Delete", self._delete)
         self.undo_button = self._button("Undo", ShownSlide.undo, "Ctrl+Z")
         self.redo_button = self._button("Redo", ShownSlide.redo, "Ctrl+Shift+Z")
-        self.take_button = self._button("Make regions of the shapes in other layers", self._take_shapes)
+        self.take_button = self._button(
+            "Make regions of the shapes in other layers", self._take_shapes
+        )
 
         self.outside = microns("Outwards", 500, 0, 10_000, step=50)
         self.inside = microns("Inwards", 500, 0, 10_000, step=50)
         self.band_button = button("Make the band", self.action(self._add_band))
-        about_bands = Text("A band along the edge of the selected regions, such as an invasive margin.")
+        about_bands = Text(
+            "A band along the edge of the selected regions, such as an invasive margin."
+        )
         self.classes = RegionClasses(session)
-        self.colour_button = self._button("Give the selected regions their own colour…", self._recolour)
+        self.colour_button = self._button(
+            "Give the selected regions their own colour…", self._recolour
+        )
         self.importing = ImportPanel(session, regions_only=True)
         self.export_button = self._button("Export regions for QuPath…", self._export)
 
@@ -91,11 +99,15 @@ class RegionsPanel(Panel):
         session.viewer.layers.selection.events.active.connect(self._show_tool)
         self.refresh()
 
-    def _button(self, label: str, act: Callable[[ShownSlide], object], tip: str = "") -> QPushButton:
+    def _button(
+        self, label: str, act: Callable[[ShownSlide], object], tip: str = ""
+    ) -> QPushButton:
         return button(label, self.action(act, mpp=False), tip)
 
     def _tool_button(self, name: str) -> QPushButton:
-        made = self._button(name, partial(self._take_tool, name), _TIPS.get(name, "Drag across the area"))
+        made = self._button(
+            name, partial(self._take_tool, name), _TIPS.get(name, "Drag across the area")
+        )
         made.setCheckable(True)
         return made
 
@@ -125,7 +137,9 @@ class RegionsPanel(Panel):
         in_use = regions.region_classes(self.shown.state.regions) if self.shown else []
         known = [*_USUAL_CLASSES, *self.session.region_classes, *in_use, chosen]
         names = list({name.casefold(): name for name in known if name}.values())
-        self.class_choice.offer({"": "No class"} | {n: n for n in names} | {None: _NEW_CLASS}, chosen)
+        self.class_choice.offer(
+            {"": "No class"} | {n: n for n in names} | {None: _NEW_CLASS}, chosen
+        )
         for index, colour in enumerate(self.session.folder.colours(["", *names])):
             self.class_choice.setItemIcon(index, swatch(colour))
 
@@ -168,14 +182,20 @@ class RegionsPanel(Panel):
 
     def _other_shapes(self) -> list[Shapes]:
         layers = self.session.viewer.layers if self.shown else ()
-        return [one for one in layers if isinstance(one, Shapes) and one.visible and ROLE_KEY not in one.metadata]
+        return [
+            one
+            for one in layers
+            if isinstance(one, Shapes) and one.visible and ROLE_KEY not in one.metadata
+        ]
 
     def _take_shapes(self, shown: ShownSlide) -> None:
         layers, found = self._other_shapes(), []
         for layer in layers:
             names = layer.features.get("name", [""] * len(layer.data))
             for kind, corners, name in zip(layer.shape_type, layer.data, names, strict=True):
-                shape = napari_outline(kind, to_pixels_of(self.session.viewer, shown.image, layer, corners))
+                shape = napari_outline(
+                    kind, to_pixels_of(self.session.viewer, shown.image, layer, corners)
+                )
                 if shape and shape.area:
                     found.append(Region(shape, name if isinstance(name, str) else ""))
         if not found:
@@ -188,7 +208,11 @@ class RegionsPanel(Panel):
 
     def _export(self, shown: ShownSlide) -> None:
         listed, stem = shown.state.regions, f"{Path(shown.slide.name).stem}.regions"
-        if path := dialogs.ask_save(self, "Export regions", stem, {".geojson": "GeoJSON for QuPath"}):
+        if path := dialogs.ask_save(
+            self, "Export regions", stem, {".geojson": "GeoJSON for QuPath"}
+        ):
             colours = self.session.folder.class_colours(regions.region_classes(listed))
             origin = shown.slide.bounds_origin
-            self.save_file(path, partial(export_regions, listed, path, origin=origin, class_colours=colours))
+            self.save_file(
+                path, partial(export_regions, listed, path, origin=origin, class_colours=colours)
+            )

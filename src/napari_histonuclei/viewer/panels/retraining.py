@@ -79,7 +79,9 @@ class RetrainPanel(Panel):
         is_whole_study = self.source.value == ALL_SLIDES
 
         def gather() -> Fields:
-            others, notes = study_fields(folder, folder.work_file(slide)) if is_whole_study else ([], [])
+            others, notes = (
+                study_fields(folder, folder.work_file(slide)) if is_whole_study else ([], [])
+            )
             images = [*labelled_fields(slide, state.corrections, state.excluded), *others]
             if not images:
                 nothing = "There are no corrections yet. Correct points or check a field."
@@ -89,7 +91,10 @@ class RetrainPanel(Panel):
         return gather
 
     def _retrain(self, shown: ShownSlide) -> None:
-        parent_name, parent = chosen_model(self.session, Detection), load_chosen(self.session, Detection)
+        parent_name, parent = (
+            chosen_model(self.session, Detection),
+            load_chosen(self.session, Detection),
+        )
         gather, run = self._gatherer(shown), shown.state.run
         threshold = run.threshold if run and run.card.name == parent_name else None
         path = self.session.folder.new_model_file(self.name.value, Task.DETECT)
@@ -103,7 +108,9 @@ class RetrainPanel(Panel):
                 losses.append(loss)
                 worker.progress(step, steps)
 
-            outcome = retrain(parent, images, name=path.stem, threshold=threshold, progress=progress)
+            outcome = retrain(
+                parent, images, name=path.stem, threshold=threshold, progress=progress
+            )
             outcome.detector.save(path)
             load_plotting()
             return outcome, notes

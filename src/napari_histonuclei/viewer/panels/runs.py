@@ -27,7 +27,9 @@ class RunsPanel(Panel):
         self.choice.setPlaceholderText("None is shown")
         self.choice.activated.connect(self.action(self._show))
         self.remove_button = button("Remove", self.action(self._remove))
-        about = Text("Each detector and each imported file keeps its own nuclei. Your corrections lie over any of them.")
+        about = Text(
+            "Each detector and each imported file keeps its own nuclei. Your corrections lie over any of them."
+        )
         self.setLayout(column(about, row(self.choice, self.remove_button), self.jobs))
         self.refresh()
 
@@ -46,6 +48,8 @@ class RunsPanel(Panel):
 
     def _remove(self, shown: ShownSlide) -> None:
         run = shown.state.run
-        if run and dialogs.ask_yes(self, "Remove", f"Remove the nuclei of '{run_title(run)}'? Your corrections stay."):
+        if run and dialogs.ask_yes(
+            self, "Remove", f"Remove the nuclei of '{run_title(run)}'? Your corrections stay."
+        ):
             self.session.interrupted.emit()  # a search may be adding to them
             shown.document.remove_run(run.method)

@@ -44,7 +44,9 @@ class SlidePicker(Panel):
         super().__init__(session)
         self.choice = Choice()
         self.choice.setPlaceholderText("No slide is open")
-        self.choice.activated.connect(lambda index: session.show_layer(session.slide_layers()[index]))
+        self.choice.activated.connect(
+            lambda index: session.show_layer(session.slide_layers()[index])
+        )
         self.open_button = button("Open slide…", self.guarded(self._browse))
         self.scene = Choice()
         self.scene.activated.connect(self.guarded(self._open_scene))
@@ -59,7 +61,9 @@ class SlidePicker(Panel):
         self.button_20x = button("20x", partial(self._set_mpp, 0.5), "0.5 µm per pixel")
         self.button_40x = button("40x", partial(self._set_mpp, 0.25), "0.25 µm per pixel")
         self.set_button = button("Set", lambda: self._set_mpp(self.mpp_box.value))
-        self._ask = row(self.button_20x, self.button_40x, "or", self.mpp_box.native, self.set_button)
+        self._ask = row(
+            self.button_20x, self.button_40x, "or", self.mpp_box.native, self.set_button
+        )
 
         self.file_warnings = Text()
         self.saved_text = Text()
@@ -76,7 +80,9 @@ class SlidePicker(Panel):
 
     def _list_slides(self) -> None:
         layers = self.session.slide_layers()
-        chosen = layers.index(self.shown.image) if self.shown and self.shown.image in layers else None
+        chosen = (
+            layers.index(self.shown.image) if self.shown and self.shown.image in layers else None
+        )
         self.choice.offer({index: layer.name for index, layer in enumerate(layers)}, chosen)
 
     def refresh(self) -> None:

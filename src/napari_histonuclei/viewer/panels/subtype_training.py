@@ -87,21 +87,30 @@ class SubtypeTrainingPanel(Panel):
     def _browse(self) -> None:
         if folder := dialogs.ask_folder(self, "Choose the folder of labelled images"):
             mpp = self.mpp.value or None
-            self.jobs.start("Reading the folder…", lambda worker: _lacks_sizes(folder, mpp, worker), lambda lacks: self._ask(folder, mpp, lacks))
+            self.jobs.start(
+                "Reading the folder…",
+                lambda worker: _lacks_sizes(folder, mpp, worker),
+                lambda lacks: self._ask(folder, mpp, lacks),
+            )
 
     def _ask(self, folder: Path, mpp: float | None, lacks_sizes: bool) -> None:
         if lacks_sizes:
             question = "These images do not state their pixel size. At what magnification are they?"
             answer = dialogs.ask_choice(self, "Pixel size", question, list(_MAGNIFICATIONS))
             if answer is None:
-                raise HistonucleiError("No model was made. Type the pixel size above, and try again.")
+                raise HistonucleiError(
+                    "No model was made. Type the pixel size above, and try again."
+                )
             mpp = _MAGNIFICATIONS[answer]
         self._train(folder, mpp)
 
     def _train(self, folder: Path, mpp: float | None) -> None:
         path = self.session.folder.new_model_file(self.name.value, Task.SUBTYPE)
         chosen = {name: self._options[name].value for name in self._own_options()}
-        chosen = {name: value.strip() if isinstance(value, str) else value for name, value in chosen.items()}
+        chosen = {
+            name: value.strip() if isinstance(value, str) else value
+            for name, value in chosen.items()
+        }
         settings = {"method": self.method.value, "device": self._machine.device.value}
         options = MethodOptions.model_validate(chosen)
 
@@ -110,7 +119,9 @@ class SubtypeTrainingPanel(Panel):
             from ...training.subtype.train import train_subtype
 
             cases = read_cases(folder, mpp=mpp)
-            model, report, notes = train_subtype(cases, name=path.stem, options=options, progress=worker.stage, **settings)
+            model, report, notes = train_subtype(
+                cases, name=path.stem, options=options, progress=worker.stage, **settings
+            )
             model.save(path)
             figures = path.with_suffix(".report.json")
             report.save(path.with_suffix(".confusion.png"), figures, notes)
@@ -129,7 +140,9 @@ class SubtypeTrainingPanel(Panel):
 
         self.result_text.say("")
         self.confusion.hide()
-        self.jobs.start("Reading the images…", work, show, cancelled_text="Cancelled. No model was made.")
+        self.jobs.start(
+            "Reading the images…", work, show, cancelled_text="Cancelled. No model was made."
+        )
 
 
 def _lacks_sizes(folder: Path, mpp: float | None, worker: Worker) -> bool:

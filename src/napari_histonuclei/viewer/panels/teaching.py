@@ -35,7 +35,11 @@ class TeachPanel(Panel):
     watches = Change.STROKES
 
     def __init__(
-        self, session: Session, jobs: JobPanel, machine: Machine, use: Callable[[str, ShownSlide], None]
+        self,
+        session: Session,
+        jobs: JobPanel,
+        machine: Machine,
+        use: Callable[[str, ShownSlide], None],
     ) -> None:
         super().__init__(session, jobs)
         self._machine, self._use = machine, use
@@ -45,21 +49,29 @@ class TeachPanel(Panel):
         self.classes.itemClicked.connect(paint)
         self.classes.itemChanged.connect(self._on_renamed)
         self.paint_button = button("Paint", paint)
-        self.erase_button = button("Erase", self.action(lambda shown: shown.strokes.start_painting(0), mpp=False))
+        self.erase_button = button(
+            "Erase", self.action(lambda shown: shown.strokes.start_painting(0), mpp=False)
+        )
         self.add_button = button("Add a class", self.action(self._add, mpp=False))
         tip = "About 30 µm for kinds of tissue, and 8 µm for parts of cells."
-        self.patch_size = microns("Patch size", TISSUE_PATCH_UM, SMALLEST_PATCH_UM, LARGEST_PATCH_UM, tip=tip)
+        self.patch_size = microns(
+            "Patch size", TISSUE_PATCH_UM, SMALLEST_PATCH_UM, LARGEST_PATCH_UM, tip=tip
+        )
         self.name = LineEdit("my classes", label="New name")
         self.train_button = main_button("Train", self.action(self._train))
         self.layers = LineEdit("400, 200", label="Layers to train")
-        self.optimiser = ComboBox(label="Optimiser", choices=[("Adam", "adam"), ("L-BFGS", "lbfgs")])
+        self.optimiser = ComboBox(
+            label="Optimiser", choices=[("Adam", "adam"), ("L-BFGS", "lbfgs")]
+        )
         self.advanced = Form(self.layers, self.optimiser)
         about = Text(
             "Click a class and paint a few strokes over it, then do the same for the others. "
             "Double-click a class to rename it."
         )
         tools = row(self.paint_button, self.erase_button, self.add_button)
-        self.setLayout(column(about, self.classes, tools, Form(self.patch_size, self.name), self.train_button))
+        self.setLayout(
+            column(about, self.classes, tools, Form(self.patch_size, self.name), self.train_button)
+        )
         self.refresh()
 
     def refresh(self) -> None:

@@ -24,7 +24,9 @@ class TissuePanel(Panel):
         super().__init__(session)
         show = self.action(partial(self._find, None), mpp=False)
         self.show_button = button("Show tissue", show)
-        self.add_button = button("Add", self.action(partial(self._find, 1), mpp=False), "Paint more tissue")
+        self.add_button = button(
+            "Add", self.action(partial(self._find, 1), mpp=False), "Paint more tissue"
+        )
         self.erase_button = button("Erase", self.action(partial(self._find, 0), mpp=False))
         self.sensitivity = slider(0, 100, 50)
         self.sensitivity.setTracking(False)

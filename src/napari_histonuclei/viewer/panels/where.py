@@ -41,5 +41,7 @@ class Where(Panel):
         if self.choice.currentText() == WHOLE_SLIDE:
             return Place()
         if not included_regions(shown.state.regions):
-            raise HistonucleiError("Nothing is drawn yet. Click Draw, then outline an area on the slide.")
+            raise HistonucleiError(
+                "Nothing is drawn yet. Click Draw, then outline an area on the slide."
+            )
         return Place(in_regions=True)

@@ -32,8 +32,12 @@ class CorrectWidget(SlideWidget):
         session = self.session
         add, select = (self.action(partial(self._take_tool, mode)) for mode in ("add", "select"))
         self.add_button = button("Add  [2]", add, "Click on each missed nucleus")
-        self.select_button = button("Select  [3]", select, "Drag a point to move it, or drag a box around several")
-        self.delete_button = button("Delete  [Del]", self.action(self._delete), "Delete the selected points")
+        self.select_button = button(
+            "Select  [3]", select, "Drag a point to move it, or drag a box around several"
+        )
+        self.delete_button = button(
+            "Delete  [Del]", self.action(self._delete), "Delete the selected points"
+        )
         self.undo_button = button("Undo  [Ctrl+Z]", self.action(ShownSlide.undo, mpp=False))
         self.redo_button = button("Redo", self.action(ShownSlide.redo, mpp=False), "Ctrl+Shift+Z")
         self.classes = Choice()
@@ -49,10 +53,17 @@ class CorrectWidget(SlideWidget):
         self.counts = CountsPanel(session)
         self.importing = ImportPanel(session)
         self.folder_text = Text()
-        self.folder_button = button("Choose another study folder…", self.guarded(self._choose_folder))
+        self.folder_button = button(
+            "Choose another study folder…", self.guarded(self._choose_folder)
+        )
         self._keyed: Points | None = None
         session.layers_changed.connect(self._bind_keys)
-        exchange = (self.importing, self.retraining.folder_button, self.folder_text, self.folder_button)
+        exchange = (
+            self.importing,
+            self.retraining.folder_button,
+            self.folder_text,
+            self.folder_button,
+        )
         self.lay_out(
             heading("1. Correct points"),
             row(self.add_button, self.select_button, self.delete_button),
@@ -76,7 +87,9 @@ class CorrectWidget(SlideWidget):
         self.folder_text.say(f"Every edit is saved as you make it, in {self.session.folder.path}")
         names = ["", *(shown.state.corrections.classes if shown else ())]
         chosen = self.classes.currentData()
-        self.classes.offer({name: name or "No class" for name in names}, chosen if chosen in names else "")
+        self.classes.offer(
+            {name: name or "No class" for name in names}, chosen if chosen in names else ""
+        )
         for index, colour in enumerate(self.session.folder.colours(names)):
             self.classes.setItemIcon(index, swatch(colour))
         self._on_class()

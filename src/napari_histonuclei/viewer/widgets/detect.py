@@ -17,11 +17,11 @@ from ...core.progress import LONG_SECONDS, describe_time
 from ...exchange.nuclei_export import export_nuclei
 from ...models.detection.detector import LOWEST_SCORE, Detector
 from ...models.detection.log import LARGEST_UM, SMALLEST_UM
+from ...slides.slide import Slide
 from ...stains.vectors import H_AND_E
 from ...study import reports
 from ...study.state import SlideState
 from ...study.tissue_choice import TissueChoice
-from ...slides.slide import Slide
 from ..controls.basic import Folded, Text, button, main_button, row, slider
 from ..controls.dialogs import ask_save
 from ..controls.forms import Form, Machine, microns
@@ -84,14 +84,21 @@ class DetectWidget(SlideWidget):
             Folded("Advanced", self._size_options, self.machine),
         )
         # An offer to start holds only for the slide, model and area that it was made for.
-        for change in (session.interrupted, self.models.choice.activated, self.where.choice.activated):
+        for change in (
+            session.interrupted,
+            self.models.choice.activated,
+            self.where.choice.activated,
+        ):
             change.connect(self._withdraw)
         self.forget_slide()
 
     def forget_slide(self) -> None:
         self._withdraw()
         self._unsearched = ""
-        smallest, largest = self.session.settings(Detection.name).get("sizes") or (SMALLEST_UM, LARGEST_UM)
+        smallest, largest = self.session.settings(Detection.name).get("sizes") or (
+            SMALLEST_UM,
+            LARGEST_UM,
+        )
         self.smallest.value, self.largest.value = smallest, largest
         if self.shown and (model := self.models.loaded()):
             Worker(partial(_warm_up, model, self.shown.slide, self.shown.state.tissue), "")
@@ -117,7 +124,9 @@ class DetectWidget(SlideWidget):
             return
         with signals_blocked(self.threshold):
             self.threshold.setValue(round(100 * run.threshold))
-        self._threshold_text.say(f"Threshold {run.threshold:.2f} (usually {run.card.threshold:.2f})")
+        self._threshold_text.say(
+            f"Threshold {run.threshold:.2f} (usually {run.card.threshold:.2f})"
+        )
         self._describe(state)
 
     def _describe(self, state: SlideState) -> None:
@@ -130,9 +139,19 @@ class DetectWidget(SlideWidget):
         if self.share_follower.follow(None if self.jobs.busy else searched):
             self._unsearched = ""
         model = self.models.loaded()
-        is_same_name = model and model.card.name == run.card.name and not model.card.capabilities.has_nucleus_sizes
-        reason = reports.out_of_date(state, run.provenance, model.fingerprint if is_same_name else "")
-        stale = f"{reason} Detect again to bring it up to date." if reason and not self.jobs.busy else ""
+        is_same_name = (
+            model
+            and model.card.name == run.card.name
+            and not model.card.capabilities.has_nucleus_sizes
+        )
+        reason = reports.out_of_date(
+            state, run.provenance, model.fingerprint if is_same_name else ""
+        )
+        stale = (
+            f"{reason} Detect again to bring it up to date."
+            if reason and not self.jobs.busy
+            else ""
+        )
         self.doubts.say(run.provenance.warnings, stale, self._unsearched)
 
     def _show_unsearched(self, text: str) -> None:
@@ -144,7 +163,9 @@ class DetectWidget(SlideWidget):
         if model.card.capabilities.has_nucleus_sizes:
             sizes = (self.smallest.value, self.largest.value)
             if self.own_stains.value and (stains := shown.state.stains) is None:
-                raise HistonucleiError("Separate the stains first, or untick the use of their colours.")
+                raise HistonucleiError(
+                    "Separate the stains first, or untick the use of their colours."
+                )
         run = shown.state.run
         # A threshold that the user has set holds for a new search with the same detector.
         threshold = run.threshold if run and run.card.name == model.card.name else None
@@ -158,7 +179,9 @@ class DetectWidget(SlideWidget):
         run = AnalysisRun(shown, self._detection(shown), self.where.place(shown), self.machine)
         if self.models.load().card.capabilities.slow:
             label = "Working out how long it will take…"
-            self.run(label, lambda _: run.plan().expected_seconds(run.workers), partial(self._offer, run))
+            self.run(
+                label, lambda _: run.plan().expected_seconds(run.workers), partial(self._offer, run)
+            )
         else:
             self._start(run)
 
@@ -195,7 +218,9 @@ class DetectWidget(SlideWidget):
         state, stem = shown.document.snapshot(), f"{Path(shown.slide.name).stem}.nuclei"
         if path := ask_save(self, "Export nuclei", stem, _EXPORTS):
             colours = self.session.folder.class_colours(state.corrections.classes)
-            write = partial(export_nuclei, path=path, origin=state.facts.bounds_origin, class_colours=colours)
+            write = partial(
+                export_nuclei, path=path, origin=state.facts.bounds_origin, class_colours=colours
+            )
             self.save_file(path, lambda: write(reports.nucleus_table(state)))
 
 

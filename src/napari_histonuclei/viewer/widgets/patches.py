@@ -30,7 +30,11 @@ from ..shown_slide import ShownSlide
 from .base import SlideWidget
 
 _NAME = PatchClassification.name
-_EXPORTS = {".ome.tif": "Image of the classes", ".geojson": "Regions for QuPath", ".csv": "Areas by region"}
+_EXPORTS = {
+    ".ome.tif": "Image of the classes",
+    ".geojson": "Regions for QuPath",
+    ".csv": "Areas by region",
+}
 _CANCELLED = "Cancelled. The areas are of the tissue classified so far."
 
 
@@ -53,11 +57,20 @@ class PatchesWidget(SlideWidget):
         self.teaching = TeachPanel(session, self.jobs, self.machine, self._use_model)
         self.filters = Picture()
         self._pictured: object = None
-        self.stride = microns("Stride", 0, 0, 500, unset="Follow the area", tip="The distance between patches")
+        self.stride = microns(
+            "Stride", 0, 0, 500, unset="Follow the area", tip="The distance between patches"
+        )
         about_filters = Text("What its first layer has learned to look for:")
         self.lay_out(
             *(self.models, self.where, self.classify_button, self.jobs),
-            *(self.result_text, self.doubts, self.follower, self.legend, self.map, self.export_button),
+            *(
+                self.result_text,
+                self.doubts,
+                self.follower,
+                self.legend,
+                self.map,
+                self.export_button,
+            ),
             self.where.section,
             Folded("Teach it your own classes", self.teaching),
             Folded("About this model", self.models.about, about_filters, self.filters),
@@ -83,7 +96,9 @@ class PatchesWidget(SlideWidget):
             self._describe(None)
             return
         colours = self.session.folder.colours(result.map.classes)
-        self.follower.follow((result, state.regions, state.tissue.digest, model, colours, self.jobs.busy))
+        self.follower.follow(
+            (result, state.regions, state.tissue.digest, model, colours, self.jobs.busy)
+        )
 
     def _describe(self, measured: tuple[SlideMap, str] | None) -> None:
         state = self.shown.state if self.shown else None
@@ -93,9 +108,13 @@ class PatchesWidget(SlideWidget):
             self.legend.plot([])
             return
         (patches, unsearched), model = measured, self.models.loaded()
-        self.result_text.say(f"{model_title(patches.model)}: {describe_classes(patches, shares=False)}")
+        self.result_text.say(
+            f"{model_title(patches.model)}: {describe_classes(patches, shares=False)}"
+        )
         stale = reports.out_of_date(state, result.provenance, model.fingerprint if model else "")
-        self.doubts.say(result.provenance.warnings, *(() if self.jobs.busy else (stale, unsearched)))
+        self.doubts.say(
+            result.provenance.warnings, *(() if self.jobs.busy else (stale, unsearched))
+        )
         areas = patches.areas().fillna(0)[["class", "area_mm2", "share"]].to_numpy().tolist()
         colours = self.session.folder.colours(patches.classes)
         bars = [
@@ -120,11 +139,16 @@ class PatchesWidget(SlideWidget):
         patches = state.shown_map(_NAME)
         if patches is None or not (path := ask_save(self, "Export patches", stem, _EXPORTS)):
             return
-        origin, colours = state.facts.bounds_origin, self.session.folder.class_colours(patches.classes)
+        origin, colours = (
+            state.facts.bounds_origin,
+            self.session.folder.class_colours(patches.classes),
+        )
         if path.suffix.lower() == ".csv":
             self.save_file(path, lambda: write_csv(reports.map_areas(state, _NAME), path))
         else:
-            self.save_file(path, lambda: export_patches(patches, path, origin=origin, class_colours=colours))
+            self.save_file(
+                path, lambda: export_patches(patches, path, origin=origin, class_colours=colours)
+            )
 
 
 def _measure(state: SlideState) -> tuple[SlideMap, str] | None:

@@ -37,7 +37,9 @@ class StainsWidget(SlideWidget):
         self.method = Choice(ESTIMATE, *(f"Standard {name}" for name in PRESETS))
         self.where = Where(self.session, self.jobs)
         self.where.setToolTip("Where the colours are measured. The stains are shown everywhere.")
-        self.separate_button = main_button("Separate stains", self.action(self._separate, mpp=False))
+        self.separate_button = main_button(
+            "Separate stains", self.action(self._separate, mpp=False)
+        )
         self.image_choice = Choice()
         self.image_choice.activated.connect(self.action(self._show_image, mpp=False))
         self._image_row = row("Show", self.image_choice)
@@ -57,7 +59,13 @@ class StainsWidget(SlideWidget):
         self.save_button = button("Save…", self.action(self._save, mpp=False))
         self.lay_out(
             *(row("Colours", self.method), self.where, self.separate_button, self.jobs),
-            *(self._image_row, self.origin_text, self.doubts, self._plot_section, self.where.section),
+            *(
+                self._image_row,
+                self.origin_text,
+                self.doubts,
+                self._plot_section,
+                self.where.section,
+            ),
             Folded(
                 "Stain vectors",
                 Text("How much red, green and blue each stain absorbs."),
@@ -88,7 +96,9 @@ class StainsWidget(SlideWidget):
     def _list_vectors(self, stains: Stains) -> None:
         if stains is not self._listed:
             self._listed = stains
-            for label, boxes, name, vector in zip(self._names, self.boxes, stains.names, stains.vectors, strict=True):
+            for label, boxes, name, vector in zip(
+                self._names, self.boxes, stains.names, stains.vectors, strict=True
+            ):
                 label.say(name)
                 for box, value in zip(boxes, vector, strict=True):
                     box.value = value
@@ -101,7 +111,9 @@ class StainsWidget(SlideWidget):
 
     def _apply_edits(self, shown: ShownSlide) -> None:
         vectors = [[box.value for box in boxes] for boxes in self.boxes]
-        self._fit(shown, (shown.state.stains or H_AND_E).replace(vectors=vectors, origin="set by you"))
+        self._fit(
+            shown, (shown.state.stains or H_AND_E).replace(vectors=vectors, origin="set by you")
+        )
 
     def _browse(self, shown: ShownSlide) -> None:
         if path := ask_open(self, "Load stain vectors", "Stain vectors (*.json)"):
@@ -135,7 +147,9 @@ def _plot_densities(picture: Picture, stains: Stains, pixels: NDArray[np.uint8])
         for index, (x, y) in enumerate(tips.tolist()):
             colour, side = stain_colour(stains, index), "top" if index else "bottom"
             axes.plot([0, x], [0, y], color=colour, linewidth=2)
-            axes.text(x, y, stains.names[index], color=colour, ha="right", va=side, parse_math=False)
+            axes.text(
+                x, y, stains.names[index], color=colour, ha="right", va=side, parse_math=False
+            )
         # The fan is narrow, so it is stretched to fill the plot.
         axes.set(xlim=(0, reach), ylim=(-1.3 * tips[0, 1], 1.3 * tips[0, 1]))
         axes.set_xlabel(f"Optical density, 0 to {reach:.1f}", size=FONT_POINTS)

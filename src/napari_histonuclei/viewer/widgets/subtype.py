@@ -74,7 +74,9 @@ class SubtypeWidget(SlideWidget):
     def _staleness(self, result: Result) -> str:
         assert self.shown is not None
         model = self.models.loaded()
-        reason = reports.out_of_date(self.shown.state, result.provenance, model.fingerprint if model else "")
+        reason = reports.out_of_date(
+            self.shown.state, result.provenance, model.fingerprint if model else ""
+        )
         return reason and f"Out of date. {reason}"
 
     def refresh(self) -> None:
@@ -96,15 +98,21 @@ class SubtypeWidget(SlideWidget):
         figures = figures[figures["region"] == answer["region"]]
         names, values = figures["class"].tolist(), figures["value"].tolist()
         colours = self.session.folder.colours(names)
-        bars = [Bar(*one, describe_share(one[2])) for one in zip(names, colours, values, strict=True)]
+        bars = [
+            Bar(*one, describe_share(one[2])) for one in zip(names, colours, values, strict=True)
+        ]
         self.chart.plot(bars, next(iter(figures["measure"]), ""))
         self.answer_text.say(f"{model_title(result.provenance.model)}: {answer['sentence']}")
 
         # Tiles are shown only for a class that the figures give.
-        wanted = self.map.choice.currentData() or (max(bars, key=lambda bar: bar.share).name if bars else "")
+        wanted = self.map.choice.currentData() or (
+            max(bars, key=lambda bar: bar.share).name if bars else ""
+        )
         if self._described != (described := (result, answer["region"], wanted)):
             self._described, tiles = described, result.tables["tiles"]
-            self.tiles.show_tiles(tiles[tiles["region"] == answer["region"]], wanted if wanted in names else "")
+            self.tiles.show_tiles(
+                tiles[tiles["region"] == answer["region"]], wanted if wanted in names else ""
+            )
 
     def _list_answers(self, answers: pd.DataFrame) -> pd.Series:
         """Fill the list, and give the row of the region that is chosen in it."""
@@ -137,8 +145,12 @@ class SubtypeWidget(SlideWidget):
     def _export(self, shown: ShownSlide) -> None:
         result, stem = self._result(), f"{Path(shown.slide.name).stem}.subtypes"
         if result and (path := ask_save(self, "Export subtypes", stem, {".csv": "Table"})):
-            warnings = f"{join_warnings(result.provenance.warnings)} {self._staleness(result)}".strip()
+            warnings = (
+                f"{join_warnings(result.provenance.warnings)} {self._staleness(result)}".strip()
+            )
             table = result.tables["answers"].drop(columns="sentence")
-            table = table.assign(model=result.provenance.model, version=__version__, warnings=warnings)
+            table = table.assign(
+                model=result.provenance.model, version=__version__, warnings=warnings
+            )
             table.insert(0, "file", shown.slide.name)
             self.save_file(path, lambda: write_csv(table, path))
