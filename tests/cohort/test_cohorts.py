@@ -49,6 +49,7 @@ def put_then_stop(self, tile, blob):
     saved.append(put(self, tile, blob))
 
 Checkpoint.put = put_then_stop
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 app()
 """
 

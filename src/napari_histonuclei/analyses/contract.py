@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -19,7 +18,6 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.geometry import whole_slide
 from ..core.progress import Progress
 from ..core.regions import included_regions, regions_digest
 from ..core.warnings import unread_warning
@@ -142,12 +140,7 @@ class Job(TiledJob[Unit, Part], Generic[Unit, Part, Collected]):
         """Run every tile and give the result. ``options`` are those of ``collect``."""
         if not options.get("scheduler"):
             self.prepare(progress)
-        with ThreadPoolExecutor(1) as spare:
-            if len(self.tiles) == 1 and options.get("workers") != 1:
-                # A snapshot leaves a core idle. The checks remember what they find meanwhile.
-                spare.submit(check_image, self.slide, self.scope.tissue, whole_slide(self.slide))
-            collected = self.collect(progress, **options)
-        return self.result(collected)
+        return self.result(self.collect(progress, **options))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self.method} {self.device} {self.slide.revision()}".encode())
