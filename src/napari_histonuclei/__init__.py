@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from .slides.tissue import TissueMask as TissueMask
     from .slides.tissue import find_tissue as find_tissue
     from .stains.vectors import Stains as Stains
+    from .study.api import Study as Study
+    from .study.api import open_study as open_study
+    from .study.manifest import StudySlide as StudySlide
 
 __version__ = "0.1.0.dev0"
 
@@ -52,6 +55,8 @@ _HOMES = {
     "Slide": "slides.slide",
     "SlideMap": "core.maps",
     "Stains": "stains.vectors",
+    "Study": "study.api",
+    "StudySlide": "study.manifest",
     "TissueMask": "slides.tissue",
     "classify_patches": "analyses.patches.api",
     "detect_nuclei": "analyses.detection.api",
@@ -62,6 +67,7 @@ _HOMES = {
     "find_tissue": "slides.tissue",
     "load_model": "models.registry",
     "open_slide": "slides.slide",
+    "open_study": "study.api",
     "predict_subtype": "analyses.subtype.api",
     "read_annotations": "exchange.importing.reading",
     "read_regions": "exchange.importing.reading",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,12 @@ class ClassList(NamedTuple):
         added = {name.casefold() for name in listed[len(self.names) :]}
         still_former = tuple(pair for pair in self.successors if pair[0] not in added)
         return ClassList(tuple(listed), still_former)
+
+    def following(self, successors: Mapping[str, str]) -> ClassList:
+        """Take the successors of any names of which this list knows nothing."""
+        known = {*(name.casefold() for name in self.names), *dict(self.successors)}
+        new = tuple(pair for pair in successors.items() if pair[0] not in known)
+        return ClassList(self.names, self.successors + new)
 
     def _present_names(self, model_classes: Iterable[str]) -> list[str]:
         successors = dict(self.successors)

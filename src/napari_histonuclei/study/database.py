@@ -142,6 +142,13 @@ class Database:
     def exists(self) -> bool:
         return self._connection is not None
 
+    def copy_to(self, path: Path) -> bool:
+        """Write a copy in this version's format, and return whether there was anything to copy."""
+        if self._connection:
+            with self.reading(), closing(sqlite3.connect(path)) as copy:
+                self._connection.backup(copy)
+        return self.exists
+
     def _writable_connection(self) -> sqlite3.Connection:
         if self._connection and self._is_the_file:
             return self._connection

@@ -24,11 +24,29 @@ from ..slides.slide import Slide
 
 WORKSPACE_VARIABLE = "HISTONUCLEI_WORKSPACE"
 _COLOURS_VERSION = 1
+_CLASSES_VERSION = 1
+_ID = re.compile("[0-9a-f]{32}")
 _COLOUR = re.compile("#[0-9a-f]{6}", re.IGNORECASE)
 
 
 def _choice_file() -> Path:
     return platformdirs.user_config_path("napari-histonuclei") / "workspace.txt"
+
+
+def _pointed_at(pointer: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        slide_id = pointer.read_text("ascii").removesuffix(".sqlite")
+        return slide_id if _ID.fullmatch(slide_id) else None
+    return None
+
+
+def config_file(name: str) -> Path:
+    """Give the place for one of the user's own settings, which belong to no study."""
+    return _choice_file().with_name(name)
+
+
+def safe_file_name(name: str) -> str:
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", name).strip(" .")[:80]
 
 
 class StudyFolder:
@@ -56,23 +74,36 @@ class StudyFolder:
 
     def work_file(self, slide: Slide) -> Path:
         """Give the file of a slide's work. It is found by its pixels if its header has changed."""
-        own = self.path / "slides" / f"{slide.fingerprint}.sqlite"
+        own = self.work_file_named(slide.fingerprint)
         with suppress(OSError, ValueError):
             if not own.exists() and any(own.parent.glob("*.pixels")):
-                former = own.with_name(Path(self._pointer(slide).read_text("ascii")).name)
-                return former if former.is_file() else own
+                former = _pointed_at(self._pointer(slide.pixel_fingerprint))
+                return self.work_file_named(former) if former else own
         return own
 
-    def _pointer(self, slide: Slide) -> Path:
-        return self.path / "slides" / f"{slide.pixel_fingerprint}.pixels"
+    def work_file_named(self, slide_id: str) -> Path:
+        return self.path / "slides" / f"{slide_id}.sqlite"
+
+    def _pointer(self, pixel_fingerprint: str) -> Path:
+        return self.path / "slides" / f"{pixel_fingerprint}.pixels"
 
     def remember_pixels(self, slide: Slide, work_file: Path) -> None:
         """Note which work belongs to these pixels, for the day that the slide is anonymised."""
-        with suppress(HistonucleiError), atomic_path(self._pointer(slide)) as scratch:
-            scratch.write_text(work_file.name, "ascii")
+        with suppress(HistonucleiError):
+            self.point_pixels_at(slide.pixel_fingerprint, work_file.stem)
+
+    def point_pixels_at(self, pixel_fingerprint: str, slide_id: str) -> None:
+        with suppress(HistonucleiError), atomic_path(self._pointer(pixel_fingerprint)) as scratch:
+            scratch.write_text(self.work_file_named(slide_id).name, "ascii")
+
+    def ids_by_pixels(self) -> dict[str, str]:
+        pointers = (self.path / "slides").glob("*.pixels")
+        ids = {pointer.stem: _pointed_at(pointer) for pointer in pointers}
+        return {pixels: own for pixels, own in ids.items() if own and _ID.fullmatch(pixels)}
 
     def work_files(self) -> list[Path]:
-        return sorted((self.path / "slides").glob("*.sqlite"))
+        files = (self.path / "slides").glob("*.sqlite")
+        return sorted(file for file in files if _ID.fullmatch(file.stem))
 
     # Models
 
@@ -96,11 +127,25 @@ class StudyFolder:
     def new_model_file(self, name: str, task: Task) -> Path:
         """Give a path for a model named ``name``, numbered so that it replaces nothing."""
         require_writable(self._models(task))
-        name = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", name).strip(" .")[:80] or "model"
+        name = safe_file_name(name) or "model"
         taken = {other.lower() for other in bundled_names() + self.model_names(task)}
         names = itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))
         free = next(candidate for candidate in names if candidate.lower() not in taken)
         return self._models(task) / f"{free}{SUFFIX}"
+
+    # Classes
+
+    def class_successors(self) -> dict[str, str]:
+        """Give the new name of each class of nuclei that was renamed on every slide."""
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            saved = json.loads((self.path / "classes.json").read_bytes())["renamed"]
+            return {old: new.strip() for old, new in saved.items()}
+        return {}
+
+    def save_class_successors(self, successors: dict[str, str]) -> None:
+        content = {"format_version": _CLASSES_VERSION, "renamed": successors}
+        with atomic_path(self.path / "classes.json") as scratch:
+            scratch.write_text(json.dumps(content, indent=1), "ascii")
 
     # Colours
 
@@ -126,9 +171,13 @@ class StudyFolder:
         listed = [name for name in names if name]
         return dict(zip(listed, self.colours(listed), strict=True))
 
+    def chosen_colours(self) -> dict[str, str]:
+        return dict(self._colours.chosen)
+
     def recolour(self, colours: dict[str, str], *, only_new: bool = False) -> None:
         """Give classes other colours, or with ``only_new`` those that have none yet."""
-        chosen, given = self._colours.chosen, ClassColours(colours).chosen
+        valid = {name: colour for name, colour in colours.items() if _COLOUR.fullmatch(colour)}
+        chosen, given = self._colours.chosen, ClassColours(valid).chosen
         self._colours.chosen = given | chosen if only_new else chosen | given
         self.colours_changed.emit()
         self._save_colours()

@@ -51,9 +51,8 @@ def reopen_corrected(folder: StudyFolder, work_file: Path) -> tuple[Slide, Slide
     """Open the slide of some saved work, with what a person made. None if nothing is corrected."""
     with closing(Database(work_file, read_only=True)) as database:
         settings = load_settings(database)
-        with database.reading():
-            if not database.rows("SELECT 1 FROM marks UNION ALL SELECT 1 FROM fields LIMIT 1"):
-                return None
+        if not _has_rows(database, "marks", "fields"):
+            return None
         path, slide = settings.get("path"), None
         if path and Path(path).exists():
             slide = open_slide(path, mpp=settings["mpp"], scene=settings.get("scene"))
@@ -69,6 +68,54 @@ def load_settings(database: Database) -> Settings:
         return {name: json.loads(text) for name, text in database.rows("SELECT * FROM settings")}
 
 
+def load_digest(database: Database) -> str | None:
+    with database.reading():
+        return next((content for (content,) in database.rows("SELECT * FROM digest")), None)
+
+
+def _has_rows(database: Database, *tables: str) -> bool:
+    with database.reading():
+        return any(database.rows(f"SELECT 1 FROM {table} LIMIT 1") for table in tables)
+
+
+def holds_work(database: Database) -> bool:
+    """Tell whether a person or a model has made anything, as against only choosing settings."""
+    settings = load_settings(database)
+    made = ("marks", "fields", "regions", "strokes", "runs", "results")
+    painted = "arrays WHERE name = 'painted'"
+    return bool(settings.get("typed_mpp")) or _has_rows(database, *made, painted)
+
+
+def lacks_tissue(database: Database) -> bool:
+    """Tell whether work lacks what counting it needs of its slide."""
+    has_size = not database.exists or "width" in load_settings(database)
+    has_mask = _has_rows(database, f"arrays WHERE owner = '{TISSUE}' AND name = 'mask'")
+    return not has_size or (_has_rows(database, "runs") and not has_mask)
+
+
+def load_for_editing(database: Database) -> SlideState:
+    """Read the corrections and regions, which need nothing of the slide."""
+    with database.reading():
+        settings = load_settings(database)
+        state = SlideState.blank(SlideFacts(settings.get("name", ""), 1, 1, settings.get("mpp")))
+        state.corrections = _corrections(database, settings)
+        state.regions = _regions(database, settings)
+        return state
+
+
+def read_everything(database: Database) -> None:
+    """Raise unless all of a file from elsewhere can be read, and it holds only plain tables."""
+    with database.reading():
+        if database.rows("SELECT 1 FROM sqlite_master WHERE type NOT IN ('table', 'index')"):
+            raise ValueError("it holds a view or a trigger")
+        settings = load_settings(database)
+        stand_in = None if "width" in settings else SlideFacts("", 1, 1, settings.get("mpp"))
+        for run in _load(
+            database, settings, stand_in or _facts(settings, None), True
+        ).runs.values():
+            with_detections(database, run)
+
+
 def load_state(database: Database, slide: Slide | None, *, with_results: bool = True) -> SlideState:
     """Read everything, but the detections only of the run that is shown.
 
@@ -76,7 +123,13 @@ def load_state(database: Database, slide: Slide | None, *, with_results: bool = 
     """
     with database.reading():
         settings = load_settings(database)
-        facts = _facts(settings, slide)
+        return _load(database, settings, _facts(settings, slide), with_results)
+
+
+def _load(
+    database: Database, settings: Settings, facts: SlideFacts, with_results: bool
+) -> SlideState:
+    with database.reading():
         state = SlideState(
             facts=facts,
             strokes=_strokes(database, settings, facts),
@@ -86,6 +139,7 @@ def load_state(database: Database, slide: Slide | None, *, with_results: bool = 
             tissue=_tissue(database, settings.get("tissue")),
             settings=dict(settings.get("analyses", {})),
             made_with=dict(settings.get("made_with", {})),
+            unfinished=frozenset(settings.get("unfinished", [])),
         )
         if with_results:
             state.runs, state.shown_method = _runs(database, facts), settings.get("method")

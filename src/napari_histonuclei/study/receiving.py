@@ -15,7 +15,7 @@ from .document import SlideDocument
 
 AnyJob = Job[Any, Any, Any]
 #: The job itself comes first. Nuclei follow tile by tile and end with their provenance. Any other
-#: analysis sends its result so far, now and then, and at its end.
+#: analysis sends its result so far, now and then, and ends with its result and its provenance.
 Message = AnyJob | DetectedTile | Provenance | Result
 
 _LEAST_PAUSE_SECONDS = 1.0
@@ -54,7 +54,8 @@ def run_and_send(
         if parts >= job.parts_for_first_answer:
             send(job.result(collected))
         raise
-    send(job.result(collected))
+    send(result := job.result(collected))
+    send(result.provenance)
 
 
 class Receiver:
@@ -75,8 +76,11 @@ class Receiver:
                 if message.slide.mpp == document.slide.mpp:
                     document.note_tissue(message.scope.tissue)
         results = [one for one in messages if isinstance(one, Result)]
+        is_finished = bool(messages) and isinstance(messages[-1], Provenance)
         if results:
-            document.set_result(results[-1])
+            document.set_result(results[-1], finished=is_finished)
+        elif is_finished and self.job and not isinstance(self.job, DetectionJob):
+            document.finish_result(self.job.analysis_name)
         if isinstance(self.job, DetectionJob):
             if tiles := [one for one in messages if isinstance(one, DetectedTile)]:
                 document.add_tiles(self.job, tiles)

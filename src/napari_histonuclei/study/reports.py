@@ -70,7 +70,7 @@ def _labels_looked_for(state: SlideState) -> list[int]:
     return state.corrections.class_list.labels_for(model_classes).tolist()
 
 
-def _marked_only_by_hand(state: SlideState, counts: pd.DataFrame) -> str:
+def marked_only_by_hand(state: SlideState, counts: pd.DataFrame) -> str:
     """Name the classes whose counts are only the nuclei that a person gave them to."""
     looked_for, counted = _labels_looked_for(state), set(counts["class"])
     classes = enumerate(state.corrections.classes)
@@ -144,4 +144,4 @@ def doubts(state: SlideState, counts: pd.DataFrame, model_digest: str = "") -> l
     texts = [warning.text for warning in nucleus_warnings(state)]
     if state.run and (reason := out_of_date(state, state.run.provenance, model_digest)):
         texts.append(f"Out of date. {reason}")
-    return [*texts, *filter(None, [unsearched(state, counts), _marked_only_by_hand(state, counts)])]
+    return [*texts, *filter(None, [unsearched(state, counts), marked_only_by_hand(state, counts)])]

@@ -167,6 +167,11 @@ def no_result(analysis: str) -> list[Write]:
     return [_statement(f"DELETE FROM {place} = ?", [(analysis,)]) for place in places]
 
 
+def digest_if(expected: str, content: str) -> list[Write]:
+    """Replace the digest only if it is as expected."""
+    return [_statement("UPDATE digest SET json = ? WHERE json = ?", [(content, expected)])]
+
+
 def digest(content: str | None) -> list[Write]:
     """Keep a slide's figures for the study's table. Every other write takes them away."""
     rows = [] if content is None else [(content,)]

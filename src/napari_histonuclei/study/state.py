@@ -59,6 +59,8 @@ class SlideState:
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The same, as they were when each of ``results`` was made.
     made_with: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: The analyses whose result is only what they had found so far.
+    unfinished: frozenset[str] = frozenset()
     #: By method, the latest last.
     runs: dict[str, Run] = field(default_factory=dict)
     shown_method: str | None = None

@@ -147,9 +147,13 @@ class DocumentBase:
 
     def save_digest(self, content: str, revision: int) -> None:
         """Keep figures that were worked out from a snapshot, unless they are out of date."""
-        database = self._database
-        if database and database.exists and not self.problem and revision == self.revision:
-            database.write_later(*saving.digest(content))
+        if revision == self.revision:
+            self.save_figures(saving.digest(content))
+
+    def save_figures(self, writes: Sequence[Write]) -> None:
+        """Write to the digest, which is no change to the work."""
+        if self._database and self._database.exists and not self.problem:
+            self._database.write_later(*writes)
 
     def _announce(self, change: Change) -> None:
         self.revision += 1

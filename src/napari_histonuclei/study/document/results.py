@@ -45,8 +45,13 @@ class DocumentResults(DocumentBase):
         return run
 
     def _classes_with(self, run: Run | None) -> ClassList:
+        """Add a run's classes to the list, under any names that the whole study has for them."""
         classes = self.state.corrections.class_list
-        return classes.with_model_classes(run.card.classes) if run else classes
+        if not (run and run.card.classes):
+            return classes
+        return classes.following(self.folder.class_successors()).with_model_classes(
+            run.card.classes
+        )
 
     def _writes_to_show(self, run: Run | None) -> list[Write]:
         method = run.method if run else None
@@ -156,13 +161,22 @@ class DocumentResults(DocumentBase):
 
     # Other results
 
-    def set_result(self, result: Result) -> None:
+    def set_result(self, result: Result, *, finished: bool = True) -> None:
         """Show and save the result, so far or in full, of any other analysis."""
         state, analysis = self.state, result.provenance.analysis
         state.results[analysis] = result
         state.made_with = state.made_with | {analysis: state.settings.get(analysis, {})}
         writes = [*saving.result(result), *saving.settings(made_with=state.made_with)]
-        self._announce_and_save(Change.RESULTS, writes)
+        self._announce_and_save(Change.RESULTS, writes + self._note_finished(analysis, finished))
+
+    def finish_result(self, analysis: str) -> None:
+        """Record that an analysis's latest result is its last."""
+        self._announce_and_save(Change.RESULTS, self._note_finished(analysis, True))
+
+    def _note_finished(self, analysis: str, finished: bool) -> list[Write]:
+        others = self.state.unfinished - {analysis}
+        self.state.unfinished = others if finished else others | {analysis}
+        return saving.settings(unfinished=sorted(self.state.unfinished))
 
     def remove_result(self, analysis: str) -> None:
         self._save_if_possible(saving.no_result(analysis))
