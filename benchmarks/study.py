@@ -71,8 +71,9 @@ def many_nuclei(folder):
     detections, searched = Detections(card, 0.5, TILE), np.zeros((2, TILE // 4, TILE // 4), bool)
     searched[0] = True
     for column, row in np.ndindex(TILES_ACROSS, TILES_ACROSS):
-        xy = (rng.uniform(0, TILE - 1, (each, 2)) + (TILE * column, TILE * row)).round(2)
-        tile = Tile(column, row, TILE * column, TILE * row, TILE, TILE)
+        corner = TILE * np.array([column, row])
+        xy = rng.uniform(corner, corner + TILE - 1, (each, 2)).round(2)
+        tile = Tile(column, row, *corner.tolist(), TILE, TILE)
         detections.add(DetectedTile(tile, Nuclei.at(xy, 0.9), searched))
     made = Provenance(analysis="nuclei", model="cnn", mpp=0.5)
     with closing(SlideDocument(slide, folder)) as document:

@@ -80,21 +80,20 @@ def export_results(table: pd.DataFrame, methods: str, path: Path) -> list[Path]:
 
 
 def _write_workbook(table: pd.DataFrame, methods: str, path: Path) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-    from openpyxl.styles import Alignment
+    import openpyxl  # type: ignore[import-untyped]
 
+    new_cell = openpyxl.cell.WriteOnlyCell
+    control_characters = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE
     if len(table) > _MOST_ROWS_IN_A_SHEET:
         raise HistonucleiError("The table has more rows than Excel can hold. Save it as CSV.")
-    book = Workbook(write_only=True)
+    book = openpyxl.Workbook(write_only=True)
     results, text = book.create_sheet("Results"), book.create_sheet("Methods")
 
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return value
         # Left to itself, openpyxl takes "=A1" for a formula and "#N/A" for an error.
-        typed = WriteOnlyCell(results, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        typed = new_cell(results, control_characters.sub(" ", value))
         typed.data_type = "s"
         return typed
 
@@ -103,8 +102,8 @@ def _write_workbook(table: pd.DataFrame, methods: str, path: Path) -> None:
     results.append([cell(name) for name in table.columns])
     for row in table.astype(object).where(table.notna(), None).to_numpy().tolist():
         results.append([cell(value) for value in row])
-    paragraph = WriteOnlyCell(text, ILLEGAL_CHARACTERS_RE.sub(" ", methods))
-    paragraph.alignment = Alignment(wrap_text=True, vertical="top")
+    paragraph = new_cell(text, control_characters.sub(" ", methods))
+    paragraph.alignment = openpyxl.styles.Alignment(wrap_text=True, vertical="top")
     text.column_dimensions["A"].width = 120
     text.append([paragraph])
     with atomic_path(path) as scratch:

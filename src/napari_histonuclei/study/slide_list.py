@@ -36,6 +36,7 @@ class SlideList:
 
     def __init__(self, folder: StudyFolder) -> None:
         self.folder = folder
+        self.manifest = Manifest()
         self.refresh()
 
     def refresh(self) -> None:
@@ -93,7 +94,7 @@ class SlideList:
         with changing_manifest(self.folder.path) as manifest:
             count, listed = len(manifest.slides), {one.id for one in manifest.slides}
             manifest.add([one for one in found if one.id not in listed])
-        self.manifest: Manifest = manifest
+        self.manifest = manifest
         return manifest.slides[count:]
 
     def update(self, changes: dict[str, dict[str, Any]]) -> None:
