@@ -109,10 +109,12 @@ def document(slide_file, detect_into):
 
 
 @pytest.fixture
-def user(make_napari_viewer, qtbot):
+def user(make_napari_viewer, qtbot, tmp_path):
     from npe2 import PluginManager
+    from qtpy.QtCore import QSettings
     from window import PLUGIN, User
 
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
     viewer = make_napari_viewer(show=True)
     if PLUGIN not in PluginManager.instance():
         PluginManager.instance().register(Path(__file__).parents[1] / "napari.yaml")

@@ -1,14 +1,17 @@
 """A user at a real napari window."""
 
+from itertools import pairwise
+
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
+from napari_histonuclei.viewer.controls.basic import Folded
+from napari_histonuclei.viewer.controls.jobs import JobPanel
 from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
-from napari_histonuclei.viewer.widgets.controls import Folded
-from napari_histonuclei.viewer.widgets.jobs import JobPanel
+from napari_histonuclei.viewer.panels.panel import Follower
 
 LEFT, CTRL = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier
 PLAIN = Qt.KeyboardModifier.NoModifier
@@ -20,8 +23,11 @@ class User:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         viewer.window.resize(1400, 950)
-        self.widgets = list(dock_widgets(viewer).values())
-        self.stains, self.detect, self.correct, self.patches, self.subtype = self.widgets
+        docked = dock_widgets(viewer)
+        self.widgets = list(docked.values())
+        self.stains, self.detect = docked["Stains"], docked["Detect nuclei"]
+        self.correct, self.patches = docked["Correct and retrain"], docked["Classify patches"]
+        self.subtype = docked["Predict subtype"]
         self.canvas = viewer.window._qt_viewer.canvas.native
 
     def open(self, path):
@@ -31,14 +37,19 @@ class User:
 
     def settle(self):
         panels = [panel for widget in self.widgets for panel in widget.findChildren(JobPanel)]
-        self.qtbot.waitUntil(lambda: not any(panel.busy for panel in panels), timeout=120_000)
-        self.qtbot.wait(200)
+
+        def is_settled():
+            return all(one.is_settled if type(one) is Follower else not one.busy for one in panels)
+
+        self.qtbot.waitUntil(is_settled, timeout=120_000)
+        self.qtbot.wait(130)
+        self.qtbot.waitUntil(is_settled, timeout=120_000)
 
     def press(self, widget, button):
         widget.parentWidget().raise_()
         for section in widget.findChildren(Folded):
-            if section.isAncestorOf(button) and not section.header.isChecked():
-                QTest.mouseClick(section.header, LEFT)
+            if section.isAncestorOf(button) and not section.isExpanded():
+                QTest.mouseClick(section.toggleButton(), LEFT)
         self.qtbot.waitUntil(lambda: button.isVisible() and button.height() > 15)
         assert button.isEnabled()
         QTest.mouseClick(button, LEFT)
@@ -52,17 +63,41 @@ class User:
         return self.detect.session
 
     @property
+    def shown(self):
+        return self.session.shown
+
+    @property
+    def state(self):
+        return self.shown.state
+
+    def layer(self, role):
+        return self.shown.layers.get(role)
+
+    @property
     def points(self):
-        return self.session.layer("nuclei")
+        return self.layer("nuclei")
 
     @property
     def table(self):
-        return self.session.work.table.to_frame()
+        return self.state.table.to_frame()
+
+    def choose(self, choice, text):
+        """Pick from a list, by an item's title or its value."""
+        index = max(choice.findText(text), choice.findData(text))
+        assert index >= 0
+        choice.setCurrentIndex(index)
+        choice.activated.emit(index)
+        self.settle()
+
+    def draw_rectangle(self, corner, opposite):
+        """Draw a region between two corners, each x, y."""
+        self.shown.regions.show().add_rectangles([[corner[::-1], opposite[::-1]]])
+        self.settle()
 
     def on_canvas(self, xy):
         camera = self.viewer.scene.camera
         offset = (
-            np.array(self.session.image.data_to_world(xy[::-1])) - camera.center[1:]
+            np.array(self.shown.image.data_to_world(xy[::-1])) - camera.center[1:]
         ) * camera.zoom
         return QPoint(
             round(self.canvas.width() / 2 + offset[1]), round(self.canvas.height() / 2 + offset[0])
@@ -72,9 +107,11 @@ class User:
         QTest.mouseClick(self.canvas, LEFT, PLAIN, self.on_canvas(xy))
         self.qtbot.wait(50)
 
-    def drag(self, start, end):
+    def drag(self, *path):
+        start, end = path[0], path[-1]
+        steps = [np.linspace(a, b, 4)[1:] for a, b in pairwise(path)]
         QTest.mousePress(self.canvas, LEFT, PLAIN, self.on_canvas(start))
-        for xy in np.linspace(start, end, 4)[1:]:
+        for xy in np.concatenate(steps):
             at = self.on_canvas(xy).toPointF()
             QApplication.sendEvent(
                 self.canvas,

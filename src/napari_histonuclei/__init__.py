@@ -6,6 +6,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from .analyses.detection.api import detect_nuclei as detect_nuclei
     from .analyses.microarray.api import find_cores as find_cores
@@ -36,8 +38,6 @@ if TYPE_CHECKING:
     from .study.api import Study as Study
     from .study.api import open_study as open_study
     from .study.manifest import StudySlide as StudySlide
-
-__version__ = "0.1.0.dev0"
 
 # ONNX Runtime makes a device id and queues telemetry as it is imported. Only this variable stops
 # that, so it is set here, which every way into the program passes first.

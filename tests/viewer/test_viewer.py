@@ -15,7 +15,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from window import CTRL, User
 
-from napari_histonuclei import Stains, detect_nuclei, load_model
+from napari_histonuclei import Stains, detect_nuclei
 from napari_histonuclei.analyses.detection.job import DetectionJob
 from napari_histonuclei.models.kinds import Task
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
@@ -23,8 +23,10 @@ from napari_histonuclei.training.detection import retraining
 from napari_histonuclei.training.detection.metrics import score_points
 from napari_histonuclei.training.detection.recipes import RECIPES
 from napari_histonuclei.viewer.launch import PLUGIN
-from napari_histonuclei.viewer.layers import nuclei_view
-from napari_histonuclei.viewer.widgets.scope import CURRENT_VIEW, DRAWN_SHAPES
+from napari_histonuclei.viewer.layers import nuclei as nuclei_view
+from napari_histonuclei.viewer.panels.where import CURRENT_VIEW, THE_REGIONS
+
+pytestmark = pytest.mark.gui
 
 
 def test_the_reader_gives_a_lazy_pyramid_in_microns(user, slide_file, tmp_path, choose_file):
@@ -36,7 +38,7 @@ def test_the_reader_gives_a_lazy_pyramid_in_microns(user, slide_file, tmp_path, 
     user.viewer.layers.clear()
     choose_file(tmp_path / "CASE.TIF")
     user.press(user.detect, user.detect.picker.open_button)
-    assert user.session.slide.mpp == 0.5
+    assert user.shown.slide.mpp == 0.5
 
 
 def test_the_synthetic_sample_opens_from_the_menu(user):
@@ -70,7 +72,7 @@ def test_many_nuclei_show_as_density_or_in_part_but_save_whole(
     monkeypatch.setattr(nuclei_view, "MOST_POINTS", 100)
     user.open(slide_file)
     user.run_detect()
-    density = user.session.layer("density")
+    density = user.layer("density")
     assert density.visible
     assert len(user.points.data) == 0
     assert density.data.sum() * 0.032**2 == pytest.approx(len(user.table), rel=0.02)
@@ -87,17 +89,17 @@ def test_many_nuclei_show_as_density_or_in_part_but_save_whole(
 
 def test_the_view_and_drawn_shapes_limit_the_search(user, slide_file):
     user.open(slide_file)
-    user.detect.scope.choice.setCurrentText(DRAWN_SHAPES)
+    user.detect.where.choice.setCurrentText(THE_REGIONS)
     user.run_detect()
     assert "Nothing is drawn" in user.detect.jobs.message.text()
-    user.press(user.detect, user.detect.scope.draw_button)
-    user.session.shapes().add_rectangles([[[300, 200], [500, 350]]])
+    user.press(user.detect, user.detect.where.draw_button)
+    user.draw_rectangle((200, 300), (350, 500))
     user.run_detect()
     assert len(user.table) == len(
         detect_nuclei(slide_file).query("200 <= x < 350 and 300 <= y < 500")
     )
 
-    user.detect.scope.choice.setCurrentText(CURRENT_VIEW)
+    user.detect.where.choice.setCurrentText(CURRENT_VIEW)
     user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = (0, 190, 330), 8
     user.run_detect()
     half_width, half_height = user.canvas.width() / 8, user.canvas.height() / 8
@@ -170,7 +172,7 @@ def test_points_stream_in_and_a_run_can_be_ended(user, rgb, tmp_path, monkeypatc
         return analyse(job, tile)
 
     monkeypatch.setattr(DetectionJob, "__call__", gated)
-    user.detect.machine.workers.setValue(1)
+    user.detect.machine.workers.value = 1
     user.detect.detect_button.click()
     user.qtbot.waitUntil(lambda: len(user.points.data) > 0, timeout=30_000)
     user.detect.jobs.cancel_button.click() if ending == "cancel" else user.viewer.layers.remove(
@@ -191,7 +193,7 @@ def test_tissue_that_the_user_erases_is_not_searched(user, slide_file):
     user.open(slide_file)
     user.run_detect()
     user.press(user.detect, user.detect.tissue.show_button)
-    mask = user.session.layer("tissue")
+    mask = user.layer("tissue")
     mask.data[:, :125] = 0
     user.detect.tissue.sensitivity.setValue(70)
     user.settle()
@@ -210,7 +212,7 @@ def test_stains_are_separated_edited_saved_and_loaded(user, slide_file, tmp_path
     assert widget.plot.isVisible()
     before = np.asarray(user.viewer.layers["eosin"].data[0])
 
-    widget.boxes[1][2].setValue(0.6)
+    widget.boxes[1][2].value = 0.6
     user.press(widget, widget.apply_button)
     assert not np.allclose(user.viewer.layers["eosin"].data[0], before, atol=0.01)
     choose_file(tmp_path / "mine.json")
@@ -219,7 +221,7 @@ def test_stains_are_separated_edited_saved_and_loaded(user, slide_file, tmp_path
     user.press(widget, widget.separate_button)
     assert "DAB" in user.viewer.layers
     user.press(widget, widget.load_button)
-    assert user.session.stains.vectors == Stains.load(tmp_path / "mine.json").vectors
+    assert user.state.stains.vectors == Stains.load(tmp_path / "mine.json").vectors
     assert len(user.viewer.layers) == 5
 
 
@@ -235,10 +237,10 @@ def test_work_follows_the_file_between_readers_and_regions_stay_with_their_slide
     user.viewer.open(tmp_path / "flat.tif", plugin="napari")
     user.settle()
     pd.testing.assert_frame_equal(user.table, before)
-    user.session.shapes().add_rectangles([[[0, 0], [99, 99]]])
-    assert user.session.regions()
+    user.draw_rectangle((0, 0), (99, 99))
+    assert user.state.regions
     user.open(slide_file)
-    assert not user.session.regions()
+    assert not user.state.regions
 
 
 def test_duplicated_layers_are_ordinary_ones(user, slide_file, tmp_path):
@@ -246,7 +248,6 @@ def test_duplicated_layers_are_ordinary_ones(user, slide_file, tmp_path):
 
     image = user.open(slide_file)
     user.run_detect()
-    session = user.session
     user.viewer.layers.selection = {image, user.points}
     _duplicate_layer(user.viewer.layers)
     copy = next(
@@ -254,7 +255,7 @@ def test_duplicated_layers_are_ordinary_ones(user, slide_file, tmp_path):
     )
     copy.remove(list(range(5, len(copy.data))))
     napari.save_layers(str(tmp_path / "copy.csv"), [copy], plugin=PLUGIN)
-    assert len(pd.read_csv(tmp_path / "copy.csv")) == 5 < session.work.table.count()
+    assert len(pd.read_csv(tmp_path / "copy.csv")) == 5 < user.state.table.count()
 
 
 def test_an_edit_that_cannot_be_saved_is_taken_back_with_a_message(user, slide_file):
@@ -269,7 +270,7 @@ def test_an_edit_that_cannot_be_saved_is_taken_back_with_a_message(user, slide_f
 
 
 def test_import_counts_training_folder_and_workspace(user, slide_file, tmp_path, choose_file):
-    widget, exchange = user.correct, user.correct.exchange
+    widget = user.correct
     ring = [[300, 300], [600, 300], [600, 500], [300, 500], [300, 300]]
     hole = [[400, 350], [500, 350], [500, 450], [400, 450], [400, 350]]
     features = [
@@ -288,7 +289,7 @@ def test_import_counts_training_folder_and_workspace(user, slide_file, tmp_path,
     user.open(slide_file)
     user.run_detect()
     choose_file(tmp_path / "a.geojson")
-    user.press(widget, exchange.import_button)
+    user.press(widget, widget.importing.import_button)
     choose_file(tmp_path / "counts.csv")
     user.press(widget, widget.counts.export_button)
     odd = (
@@ -300,12 +301,12 @@ def test_import_counts_training_folder_and_workspace(user, slide_file, tmp_path,
     user.qtbot.waitUntil(lambda: widget.counts.table.rowCount() == 6)
 
     choose_file(tmp_path / "elsewhere")
-    user.press(widget, exchange.folder_button)
+    user.press(widget, widget.retraining.folder_button)
     assert len(list((tmp_path / "elsewhere").glob("corrections*/images/*.png"))) == 1
-    user.press(widget, exchange.workspace_button)
+    user.press(widget, widget.folder_button)
     assert len(user.points.data) == 0
     choose_file(tmp_path / "workspace")
-    user.press(widget, exchange.workspace_button)
+    user.press(widget, widget.folder_button)
     assert (user.table.source == "person").sum() == 1
 
 
@@ -318,8 +319,8 @@ def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path, 
     user.run_detect()
     count = len(user.table)
     widget = user.correct
-    user.press(widget, widget.next_button)
-    centre = np.array(user.session.view().centroid.coords[0])
+    user.press(widget, widget.fields.next_button)
+    centre = np.array(user.shown.layers.view().centroid.coords[0])
     first, second, third = user.nuclei_at(centre, 100)[["x", "y"]].to_numpy()[:3]
     gap = next(
         at
@@ -349,17 +350,17 @@ def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path, 
 
     user.viewer.scene.camera.zoom *= 4
     user.key("k")
-    assert not user.session.work.corrections.fields  # most of it was out of sight
+    assert not user.state.corrections.fields  # most of it was out of sight
     for _ in range(4):
         user.key("k")
         user.key("n")
-    assert len(user.session.work.corrections.fields) == 4
+    assert len(user.state.corrections.fields) == 4
     monkeypatch.setattr(retraining.Retrained, "no_worse", True)
     user.press(widget, widget.retraining.retrain_button)
     assert "before" in widget.retraining.result_text.text()
-    assert len(widget.retraining.plot.losses) == 20
+    assert len(widget.retraining.losses) == 20
     user.press(widget, widget.retraining.use_button)
-    assert load_model(user.detect.models.model).card.parent == "cnn"
+    assert user.detect.models.load().card.parent == "cnn"
     assert user.detect.result_text.text().startswith("my detector: ")
     assert user.nuclei_at(first, 6).empty
     assert len(user.nuclei_at(gap, 6)) == len(user.nuclei_at(second + 6, 6)) == 1
@@ -373,7 +374,7 @@ def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path, 
     later.open(shutil.move(path, tmp_path / "renamed.tif"))
     pd.testing.assert_frame_equal(later.table, before)
     assert len(later.points.data) == count
-    assert "Checked fields: 4" in later.correct.tally_text.text()
+    assert "Checked fields: 4" in later.correct.fields.tally_text.text()
 
 
 def test_a_worse_model_is_listed_but_not_offered_and_cancel_makes_none(
@@ -388,7 +389,7 @@ def test_a_worse_model_is_listed_but_not_offered_and_cancel_makes_none(
     panel.retrain_button.click()
     panel.jobs.cancel_button.click()
     user.settle()
-    assert not user.session.work.workspace.model_files(Task.DETECT)
+    assert not user.session.folder.model_files(Task.DETECT)
 
     good, bad = (score_points(np.zeros((n, 2)), np.zeros((1, 2)), mpp=1) for n in (1, 5))
     monkeypatch.setattr(
@@ -397,5 +398,5 @@ def test_a_worse_model_is_listed_but_not_offered_and_cancel_makes_none(
     user.press(user.correct, panel.retrain_button)
     assert "is worse" in panel.result_text.text()
     assert panel.use_button.isHidden()
-    assert user.detect.models.model == "cnn"
+    assert user.detect.models.name == "cnn"
     assert user.detect.models.choice.findText("my detector") > 0

@@ -5,14 +5,17 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 import tifffile
 from window import CTRL
 
-from napari_histonuclei import classify_patches, detect_nuclei, load_model
+from napari_histonuclei import classify_patches, detect_nuclei
 from napari_histonuclei.slides.synthetic import write_pyramid
 from napari_histonuclei.training.patches import train as patches
-from napari_histonuclei.viewer.widgets import detect_widget
-from napari_histonuclei.viewer.widgets.scope import DRAWN_SHAPES
+from napari_histonuclei.viewer.panels.where import THE_REGIONS
+from napari_histonuclei.viewer.widgets import detect as detect_widget
+
+pytestmark = pytest.mark.gui
 
 
 def value_at(layer, image, xy):
@@ -27,16 +30,16 @@ def test_the_overlay_lies_on_the_nuclei_of_a_turned_layer_and_exports(
     widget = user.patches
     image = user.viewer.add_image(rgb.copy(), scale=(0.5, 0.5), rotate=20, units="µm")
     user.settle()
-    user.press(widget, widget.scope.draw_button)
-    user.session.shapes().add_rectangles([[[200, 300], [500, 700]]])
+    user.press(widget, widget.where.draw_button)
+    user.draw_rectangle((300, 200), (700, 500))
     user.press(widget, widget.classify_button)
     inside = centres[((centres > [305, 205]) & (centres < [695, 495])).all(axis=1)]
-    labels = user.session.layer("patches")
+    labels = user.layer("patches")
     assert np.mean([value_at(labels, image, xy) == 2 for xy in inside]) > 0.95
     assert np.mean(labels.data == 2) < 0.3
     assert widget.legend.isVisible()
-    widget.map_choice.setCurrentText("Probability of nucleus")
-    levels = user.session.layer("patch probability")
+    widget.map.choice.setCurrentText("Probability of nucleus")
+    levels = user.layer("patches probability")
     assert (levels.visible, labels.visible) == (True, False)
     assert np.median([value_at(levels, image, xy) for xy in inside]) > 230
     choose_file(tmp_path / "map")
@@ -56,21 +59,21 @@ def test_strokes_are_painted_learned_undone_and_kept(user, two_tissues, tmp_path
         user.press(widget, teaching.paint_button)
         user.drag(np.array([x, 100]), np.array([x, 350]))
     user.drag(np.array([250, 100]), np.array([250, 350]))
-    assert user.session.work.strokes.image()[200, 250] == 2
+    assert user.state.strokes.image()[200, 250] == 2
     user.key("z", CTRL)
-    assert user.session.work.strokes.image()[200, [100, 250, 700]].tolist() == [1, 0, 2]
-    teaching.patch_size.setValue(15)
+    assert user.state.strokes.image()[200, [100, 250, 700]].tolist() == [1, 0, 2]
+    teaching.patch_size.value = 15
     user.press(widget, teaching.train_button)
     user.settle()
-    assert load_model(widget.models.model).card.classes == ("tumour", "stroma")
-    overlay = user.session.layer("patches")
+    assert widget.models.load().card.classes == ("tumour", "stroma")
+    overlay = user.layer("patches")
     assert [value_at(overlay, image, (x, 430)) for x in (300, 500)] == [1, 2]
-    assert np.array_equal(overlay.data, classify_patches(path, model=widget.models.model))
+    assert np.array_equal(overlay.data, classify_patches(path, model=widget.models.load()))
 
-    painted = user.session.layer("strokes").data.copy()
+    painted = user.layer("strokes").data.copy()
     user.viewer.layers.clear()
     user.open(path)
-    assert np.array_equal(user.session.layer("strokes").data, painted)
+    assert np.array_equal(user.layer("strokes").data, painted)
 
 
 def test_a_subtype_model_is_trained_and_each_shape_gets_its_row(
@@ -81,26 +84,27 @@ def test_a_subtype_model_is_trained_and_each_shape_gets_its_row(
     image = user.open(tmp_path / "two.ome.tif")
     user.press(widget, widget.predict_button)
     assert "Choose a model" in widget.jobs.message.text()
-    widget.training.backbone.setText(str(backbone))
+    widget.training.backbone.value = str(backbone)
     choose_file(cases)
     user.press(widget, widget.training.train_button)
     assert "12 unseen patients" in widget.training.result_text.text()
     assert widget.training.confusion.isVisible()
     assert "unseen patients" in widget.models.card_text.text()
 
-    widget.scope.choice.setCurrentText(DRAWN_SHAPES)
-    user.session.shapes().add_rectangles([[[0, 0], [400, 380]], [[100, 480], [490, 880]]])
+    widget.where.choice.setCurrentText(THE_REGIONS)
+    user.draw_rectangle((0, 0), (380, 400))
+    user.draw_rectangle((480, 100), (880, 490))
     user.press(widget, widget.predict_button)
-    rows = [widget.regions.item(line).text() for line in range(widget.regions.count())]
+    rows = [widget.answers.item(line).text() for line in range(widget.answers.count())]
     assert rows == ["Region 1: cellular", "Region 2: fibrous"]
-    classes = user.session.layer("subtypes")
+    classes = user.layer("subtype")
     down = range(120, 480, 40)
     shown = [{value_at(classes, image, (x, y)) for y in down} - {0} for x in (200, 430, 700)]
     assert shown == [{1}, set(), {2}]
-    widget.regions.setCurrentRow(1)
+    widget.answers.setCurrentRow(1)
     assert "fibrous" in widget.answer_text.text()
     user.press(widget, widget.tiles.buttons[0])
-    view = user.session.view()
+    view = user.shown.layers.view()
     assert view.centroid.x > 480
     assert view.area < 300**2
     choose_file(tmp_path / "table")
@@ -112,10 +116,10 @@ def test_a_long_run_of_log_cnn_says_how_long_and_waits(user, rgb, tmp_path, monk
     monkeypatch.setattr(detect_widget, "LONG_SECONDS", 0)
     write_pyramid(tmp_path / "small.ome.tif", rgb[300:500, 400:600], mpp=0.5)
     user.open(tmp_path / "small.ome.tif")
-    user.detect.models.choice.setCurrentText("log-cnn")
+    user.choose(user.detect.models.choice, "log-cnn")
     user.run_detect()
     assert "will take about" in user.detect.jobs.message.text()
-    assert not user.session.work.runs
+    assert not user.state.runs
     user.press(user.detect, user.detect.confirm_button)
     assert len(user.table) == len(detect_nuclei(tmp_path / "small.ome.tif", model="log-cnn")) > 5
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .. import __version__
 from ..analyses.result import PARTLY_UNREAD, Row
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
+from ..core.version import __version__
 from ..models.subtype.calibration import UNDETERMINED
 from .records import Record, SlideTask, Target, digest, readable
 from .scenes import Scene

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .. import __version__
+from ..core.version import __version__
 from ..core.warnings import join_warnings
 from ..slides.slide import Slide
 from .records import (

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, JsonValue
 from shapely.geometry.base import BaseGeometry
 
-from .. import __version__
 from ..analyses.result import PARTLY_UNREAD, Row
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
 from ..core.progress import Progress
+from ..core.version import __version__
 from ..core.warnings import ResultWarning
 from ..slides.slide import Slide
 

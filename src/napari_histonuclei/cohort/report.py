@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PIL import Image
 
-from .. import __version__
 from ..analyses.result import MIXTURE, Row
+from ..core.version import __version__
 from ..models.subtype.calibration import UNDETERMINED
 from .index import Entry
 

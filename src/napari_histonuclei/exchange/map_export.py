@@ -13,13 +13,13 @@ import shapely
 import tifffile
 from numpy.typing import NDArray
 
-from .. import __version__
 from ..core.atomic import atomic_path
 from ..core.classes import ClassColours
 from ..core.errors import HistonucleiError
 from ..core.geometry import to_corner_coordinates
 from ..core.maps import SlideMap
 from ..core.raster import trace
+from ..core.version import __version__
 from .qupath import REGION_METADATA, classification, write_features
 
 #: Regions are cut into squares of this many of the map's, since QuPath labours over one huge shape.

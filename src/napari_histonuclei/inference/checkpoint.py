@@ -10,8 +10,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from .. import __version__
 from ..core.errors import HistonucleiError
+from ..core.version import __version__
 
 
 class Checkpoint:

@@ -10,13 +10,13 @@ import pandas as pd
 import shapely
 from pydantic import BaseModel, ValidationError
 
-from .. import __version__
 from ..analyses.detection.job import Detection
 from ..analyses.result import Provenance, Result, Row
 from ..analyses.summaries.areas import WHOLE_SLIDE
 from ..analyses.summaries.counts import ALL_CLASSES
 from ..core.geometry import whole_slide
 from ..core.regions import included_regions
+from ..core.version import __version__
 from . import reports
 from .marks import Kind
 from .state import SlideState

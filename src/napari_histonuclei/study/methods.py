@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from .. import __version__
 from ..analyses.detection.job import Detection
 from ..analyses.registry import ANALYSES
+from ..core.version import __version__
 from ..core.wording import describe_area, describe_count
 from .digest import AnalysisDigest
 from .status import OK, SlideStatus

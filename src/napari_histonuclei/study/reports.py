@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..analyses.result import Provenance
-from ..analyses.summaries.areas import LEVELS, Level
+from ..analyses.summaries.areas import LEVELS, Level, summary_areas
 from ..analyses.summaries.counts import (
     CountedWith,
     count_nuclei,
@@ -137,6 +137,18 @@ def unsearched(state: SlideState, summary: pd.DataFrame) -> str:
     place = f"the tissue in {name}" if has_regions else "the slide's tissue"
     others = f", and not all of {len(short) - 1:,} more" if len(short) > 1 else ""
     return f"{describe_share(share).capitalize()} of {place} was searched{others}."
+
+
+def unsearched_now(state: SlideState) -> str:
+    """Say the same of the shown run, without counting its nuclei."""
+    if state.tissue.latest is None:
+        return ""
+    searched = searched_tissue(state)
+    level: Level = "region" if included_regions(state.regions) else "slide"
+    areas = summary_areas(state.regions, searched.slide, [level])
+    rows = [(area.level, area.region, *searched.measure(area.shape)) for area in areas]
+    columns = ["level", "region", "tissue_mm2", "share_searched"]
+    return unsearched(state, pd.DataFrame(rows, columns=columns))
 
 
 def doubts(state: SlideState, counts: pd.DataFrame, model_digest: str = "") -> list[str]:

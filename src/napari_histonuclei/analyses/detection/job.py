@@ -20,6 +20,7 @@ from ...models.detection.detector import LOWEST_SCORE, Candidates, Detector
 from ...models.detection.log import LogDetector
 from ...models.kinds import Task
 from ...models.registry import DEFAULT_DETECTOR, ModelLike, load_detector
+from ...slides.retouch import plan_retouch
 from ...slides.source import UNREADABLE
 from ...stains.vectors import H_AND_E, Stains
 from ..contract import Analysis, Job
@@ -89,6 +90,7 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
         self.scale = card.mpp / self.mpp
         self.threshold = card.threshold if detection.threshold is None else detection.threshold
         self.stains = detection.stains or self._estimate_stains()
+        self.retouch = plan_retouch(self.slide, scope.tissue)
         tile_size = min(detection.tile_size, self.model.largest_tile)
         self.tiles = plan_tiles(scope.possible_tissue, scope.area, self.scale, tile_size)
         self.tile_size = grid_side(tile_size)
@@ -132,6 +134,7 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
         size = np.array([tile.width, tile.height])
         window = [*(corner - halo).tolist(), *(size + 2 * halo).tolist()]
         rgb, gaps = self.slide.read(*window, scale=scale)
+        rgb = self.retouch.apply(rgb, window[0], window[1], scale)
         found = self.model.detect(rgb, self.stains, self.device)
 
         xy = from_grid(found.xy + (corner - halo), scale)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import __version__
 from ...analyses.subtype.tiles import BATCH, plan_boxes, read_tile
 from ...core.atomic import atomic_path, require_writable
 from ...core.cache import cache_folder
 from ...core.errors import HistonucleiError
 from ...core.geometry import resolve_region
+from ...core.version import __version__
 from ...inference.engine import run_tiles
 from ...models.subtype.calibration import VOTERS
 from ...models.subtype.method import Method

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +60,7 @@ class Choice(QComboBox):
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(6)
 
-    def offer(self, titles: Mapping[object, str], chosen: object) -> None:
+    def offer(self, titles: Mapping[Any, str], chosen: object) -> None:
         """List values under their titles, with ``chosen`` selected, and emit nothing."""
         listed = [(self.itemData(index), self.itemText(index)) for index in range(self.count())]
         with signals_blocked(self):
@@ -140,10 +141,13 @@ class Folded(QCollapsible):
     def __init__(self, title: str, *parts: QWidget) -> None:
         super().__init__(title, expandedIcon="▾", collapsedIcon="▸")
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)
-        for layout in (self.layout(), self.content().layout()):
+        own, inner = self.layout(), self.content().layout()
+        assert own is not None
+        assert inner is not None
+        for layout in (own, inner):
             layout.setContentsMargins(0, 0, 0, 0)
         for part in parts:
-            self.content().layout().addWidget(part)
+            inner.addWidget(part)
         self.toggleButton().setStyleSheet("text-align: left")
         self.collapse()
 

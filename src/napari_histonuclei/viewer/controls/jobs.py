@@ -60,7 +60,7 @@ class JobPanel(QWidget):
         on_items: Callable[[list[Any]], None] | None = None,
         cancelled_text: str = "Cancelled.",
     ) -> None:
-        """Run ``work`` in a thread, and the callbacks in the GUI's. Without a label no bar shows."""
+        """Run ``work`` in a thread, and the callbacks in the GUI's. No label means no bar."""
         if self.busy:
             raise HistonucleiError("Wait until this has finished, or cancel it.")
         guard_window(self)

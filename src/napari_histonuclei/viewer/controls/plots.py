@@ -47,7 +47,7 @@ class Picture(QLabel):
 
     @contextmanager
     def plotting(self, height: int, margins: tuple[int, int, int, int]) -> Iterator[Axes]:
-        """Give axes, and show what is drawn on them. ``margins`` are left, top, right and bottom."""
+        """Give axes, and show what is drawn on them. ``margins`` run clockwise from the left."""
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 

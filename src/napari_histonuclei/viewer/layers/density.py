@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from typing import Any
 
 import numpy as np
 from napari.layers import Image
@@ -72,7 +73,11 @@ class DensityView(LayerView):
         density = state.table.density(hidden)
         top = _round_top(density.values)
         if layer is None or not self.layers.is_placed(ROLE, density.step, density.origin):
-            options = {"colormap": _COLOURS, "contrast_limits": (0, top), "opacity": 0.65}
+            options: dict[str, Any] = {
+                "colormap": _COLOURS,
+                "contrast_limits": (0, top),
+                "opacity": 0.65,
+            }
             layer = self.layers.add(
                 ROLE, Image, density.values, step=density.step, depth=Depth.MAP, **options
             )

@@ -61,7 +61,11 @@ class NucleiView(LayerView):
         if (layer := self.layer) is None:
             self.document.state.facts.require_mpp()
             self.shown, self.is_dragging = NO_MARKS, False
-            options = {"name": "Nuclei", "border_width": 0.18, "canvas_size_limits": (2, 32)}
+            options: dict[str, Any] = {
+                "name": "Nuclei",
+                "border_width": 0.18,
+                "canvas_size_limits": (2, 32),
+            }
             features = self._features(NO_MARKS)
             layer = self.layers.add(ROLE, Points, None, ndim=2, features=features, **options)
             layer.events.data.connect(self._on_data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import shapely
@@ -35,7 +36,7 @@ def draw_outlines(
     palette = transform_color([colour for _, colour in shapes])
     colours = palette[owner[piece[ring[:-1][is_edge]]]]
     if layer is None:
-        options = {"name": name, "vector_style": "line", "opacity": 1}
+        options: dict[str, Any] = {"name": name, "vector_style": "line", "opacity": 1}
         layers.add(role, Vectors, edges, edge_color=colours, edge_width=width, **options)
     else:
         layer.data = edges

@@ -42,7 +42,7 @@ class _PaintedView(LayerView, ABC):
         """Give the layer, adding it if it is missing and there is something to show."""
         if self.layers.get(self.role) is None and (saved := self.saved()):
             labels, scale = saved
-            options = {"name": self.role.capitalize(), "opacity": self.opacity}
+            options: dict[str, Any] = {"name": self.role.capitalize(), "opacity": self.opacity}
             colours = label_colours(self.colours())
             layer = self.layers.add(
                 self.role, Labels, labels, step=scale, colormap=colours, **options

@@ -93,7 +93,7 @@ class RegionsView(LayerView):
         """Give the layer, adding it if it is missing."""
         if (layer := self.layer) is None:
             features = {"id": np.array([], object)}
-            options = {"name": "Regions", "face_color": "transparent", "opacity": 1}
+            options: dict[str, Any] = {"name": "Regions", "face_color": "transparent", "opacity": 1}
             layer = self.layers.add(ROLE, Shapes, None, ndim=2, features=features, **options)
             self._written, self._looks, self._is_busy = [], {}, False
             layer.events.data.connect(self._on_data)
@@ -264,7 +264,7 @@ class RegionsView(LayerView):
         texts = [_label(one) for one in listed]
         layer = self.layers.get(_NAMES)
         if layer is None and listed:
-            options = {
+            options: dict[str, Any] = {
                 "name": "Region names",
                 "size": 0,
                 "border_width": 0,

@@ -63,7 +63,7 @@ class StainsView(LayerView):
         if stains and self.chosen:
             for role, image, look in zip(ROLES, stain_images(stains), _looks(stains), strict=True):
                 data = pyramid_data(self.document.slide, image)
-                options = {
+                options: dict[str, Any] = {
                     "cache": False,
                     "interpolation2d": "linear",
                     "visible": role == self.chosen,

@@ -1,4 +1,4 @@
-"""The classes of nuclei or of regions: their legend, and renaming, recolouring and removing them."""
+"""The classes of nuclei or of regions: their legend, and ways to rename, recolour or remove."""
 
 from __future__ import annotations
 

@@ -23,7 +23,8 @@ class RegionList(Panel):
 
     def __init__(self, session: Session, jobs: JobPanel) -> None:
         super().__init__(session, jobs)
-        self.tree = QTreeWidget(rootIsDecorated=False, uniformRowHeights=True)
+        self.tree = QTreeWidget()
+        self.tree.setRootIsDecorated(False)
         self.tree.setHeaderLabels(["Name", "Class", "Area"])
         self.tree.header().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.tree.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
@@ -39,7 +40,7 @@ class RegionList(Panel):
         self.refresh()
 
     def _items(self) -> list[QTreeWidgetItem]:
-        return [self.tree.topLevelItem(line) for line in range(self.tree.topLevelItemCount())]
+        return list(filter(None, map(self.tree.topLevelItem, range(self.tree.topLevelItemCount()))))
 
     def refresh(self) -> None:
         listed = self.shown.state.regions if self.shown else ()

@@ -40,7 +40,7 @@ class RetrainPanel(Panel):
         self._parent: str | None = None
         self.losses: list[float] = []
         self.source = ComboBox(label="Learn from", choices=[THIS_SLIDE, ALL_SLIDES])
-        self.name = LineEdit("my detector", label="New name")
+        self.name = LineEdit(value="my detector", label="New name")
         self.retrain_button = main_button("Retrain", self.action(self._retrain))
         self.parent_text = Text()
         self.result_text = Text()
@@ -111,15 +111,17 @@ class RetrainPanel(Panel):
             outcome = retrain(
                 parent, images, name=path.stem, threshold=threshold, progress=progress
             )
-            outcome.detector.save(path)
+            if outcome.is_changed:
+                outcome.detector.save(path)
             load_plotting()
             return outcome, notes
 
         def show(result: tuple[Any, list[str]]) -> None:
             outcome, notes = result
-            self._offer, self._parent = path.stem if outcome.no_worse else None, parent_name
-            listed = f"'{path.stem}' is now in the list of detectors."
-            self.result_text.say("\n".join([outcome.describe(), listed, *notes]))
+            if outcome.is_changed:
+                self._offer, self._parent = path.stem if outcome.no_worse else None, parent_name
+                notes.insert(0, f"'{path.stem}' is now in the list of detectors.")
+            self.result_text.say("\n".join([outcome.describe(), *notes]))
             self.details_text.say(outcome.details())
             self.losses = losses
             self.plot.plot(losses)

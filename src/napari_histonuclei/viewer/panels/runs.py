@@ -28,7 +28,8 @@ class RunsPanel(Panel):
         self.choice.activated.connect(self.action(self._show))
         self.remove_button = button("Remove", self.action(self._remove))
         about = Text(
-            "Each detector and each imported file keeps its own nuclei. Your corrections lie over any of them."
+            "Each detector and each imported file keeps its own nuclei. "
+            "Your corrections lie over any of them."
         )
         self.setLayout(column(about, row(self.choice, self.remove_button), self.jobs))
         self.refresh()

@@ -41,7 +41,7 @@ class SubtypeTrainingPanel(Panel):
     def __init__(self, session: Session, machine: Machine) -> None:
         super().__init__(session)
         self._machine = machine
-        self.name = LineEdit("my subtypes", label="New name")
+        self.name = LineEdit(value="my subtypes", label="New name")
         tip = "20x is about 0.5 µm, and 40x 0.25. Needed for use on whole slides."
         self.mpp = microns("Pixel size", 0, 0, 20, step=0.005, unset="As the files say", tip=tip)
         self.method = ComboBox(label="Method", choices=list(kinds_for(Task.SUBTYPE)))

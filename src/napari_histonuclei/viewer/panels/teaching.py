@@ -57,9 +57,9 @@ class TeachPanel(Panel):
         self.patch_size = microns(
             "Patch size", TISSUE_PATCH_UM, SMALLEST_PATCH_UM, LARGEST_PATCH_UM, tip=tip
         )
-        self.name = LineEdit("my classes", label="New name")
+        self.name = LineEdit(value="my classes", label="New name")
         self.train_button = main_button("Train", self.action(self._train))
-        self.layers = LineEdit("400, 200", label="Layers to train")
+        self.layers = LineEdit(value="400, 200", label="Layers to train")
         self.optimiser = ComboBox(
             label="Optimiser", choices=[("Adam", "adam"), ("L-BFGS", "lbfgs")]
         )

@@ -154,5 +154,6 @@ class PatchesWidget(SlideWidget):
 def _measure(state: SlideState) -> tuple[SlideMap, str] | None:
     """Give the map as it is shown, and what it leaves unsearched."""
     load_plotting()
-    patches = state.shown_map(_NAME)
-    return patches and (patches, reports.unsearched(state, reports.map_areas(state, _NAME)))
+    if (patches := state.shown_map(_NAME)) is None:
+        return None
+    return (patches, reports.unsearched(state, reports.map_areas(state, _NAME)))

@@ -88,7 +88,7 @@ class StainsWidget(SlideWidget):
         self._list_vectors(stains or H_AND_E)
         if self.shown and result and stains:
             titles = dict(zip(ROLES, [*stains.channel_names, "normalised colours"], strict=True))
-            self.image_choice.offer({None: "the slide"} | titles, self.shown.stains.chosen)
+            self.image_choice.offer({None: "the slide", **titles}, self.shown.stains.chosen)
             if self._plot_section.isExpanded() and stains is not self._plotted:
                 self._plotted = stains
                 _plot_densities(self.plot, stains, result.tables["sample"].to_numpy(np.uint8))
@@ -143,7 +143,9 @@ def _plot_densities(picture: Picture, stains: Stains, pixels: NDArray[np.uint8])
     reach = float(np.percentile(dots[:, 0], 99.5)) if len(density) else 1.0
     tips = reach * np.array(stains.vectors) @ plane
     with picture.plotting(240, (8, 8, 8, 22)) as axes:
-        axes.scatter(*dots.T, 5, transmitted_light(density) / 255, alpha=0.7, linewidths=0)
+        axes.scatter(
+            dots[:, 0], dots[:, 1], 5, transmitted_light(density) / 255, alpha=0.7, linewidths=0
+        )
         for index, (x, y) in enumerate(tips.tolist()):
             colour, side = stain_colour(stains, index), "top" if index else "bottom"
             axes.plot([0, x], [0, y], color=colour, linewidth=2)

@@ -9,10 +9,9 @@ from napari.components import ViewerModel
 from qtpy.QtWidgets import QListWidget
 from superqt.utils import signals_blocked
 
-from ... import __version__
-from ...analyses.result import Result
+from ...analyses.result import MIXTURE, Result
 from ...analyses.subtype.job import SubtypePrediction
-from ...analyses.subtype.verdicts import MIXTURE
+from ...core.version import __version__
 from ...core.warnings import join_warnings
 from ...core.wording import describe_share
 from ...exchange.tables import write_csv
