@@ -186,7 +186,8 @@ class Session(QObject):
 
     def require(self, *, mpp: bool = True) -> ShownSlide:
         """Give the shown slide, ready to be analysed, or say what is missing."""
-        self.sync()
+        if self._soon.isActive():
+            self.sync()
         if (shown := self.shown) is None:
             raise HistonucleiError("Open a slide first.")
         if shown.slide.source.unsuitable:
