@@ -109,16 +109,31 @@ def document(slide_file, detect_into):
 
 
 @pytest.fixture
-def user(make_napari_viewer, qtbot, tmp_path):
+def viewer(make_napari_viewer, tmp_path):
     from npe2 import PluginManager
     from qtpy.QtCore import QSettings
-    from window import PLUGIN, User
+    from window import PLUGIN
 
     QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
     viewer = make_napari_viewer(show=True)
     if PLUGIN not in PluginManager.instance():
         PluginManager.instance().register(Path(__file__).parents[1] / "napari.yaml")
+    return viewer
+
+
+@pytest.fixture
+def user(viewer, qtbot):
+    from window import User
+
     return User(viewer, qtbot)
+
+
+@pytest.fixture
+def alone(viewer, qtbot):
+    """A user who has docked no widget yet."""
+    from window import User
+
+    return User(viewer, qtbot, all_widgets=False)
 
 
 @pytest.fixture

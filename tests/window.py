@@ -1,5 +1,6 @@
 """A user at a real napari window."""
 
+import shutil
 from itertools import pairwise
 
 import numpy as np
@@ -20,15 +21,29 @@ PLAIN = Qt.KeyboardModifier.NoModifier
 class User:
     """Drives one window."""
 
-    def __init__(self, viewer, qtbot):
+    def __init__(self, viewer, qtbot, *, all_widgets=True):
         self.viewer, self.qtbot = viewer, qtbot
         viewer.window.resize(1400, 950)
-        docked = dock_widgets(viewer)
+        self.canvas = viewer.window._qt_viewer.canvas.native
+        self.widgets = []
+        if all_widgets:
+            self._dock_all()
+
+    def _dock_all(self):
+        docked = dock_widgets(self.viewer)
         self.widgets = list(docked.values())
         self.stains, self.detect = docked["Stains"], docked["Detect nuclei"]
         self.correct, self.patches = docked["Correct and retrain"], docked["Classify patches"]
         self.subtype = docked["Predict subtype"]
-        self.canvas = viewer.window._qt_viewer.canvas.native
+
+    def dock(self, name):
+        self.widgets.append(self.viewer.window.add_plugin_dock_widget(PLUGIN, name)[1])
+        return self.widgets[-1]
+
+    def add_model(self, chooser, path):
+        shutil.copy(path, chooser.new_file(path.stem))
+        self.session.study_changed.emit()
+        self.choose(chooser.choice, path.stem)
 
     def open(self, path):
         [layer] = self.viewer.open(path, plugin=PLUGIN)
@@ -60,7 +75,7 @@ class User:
 
     @property
     def session(self):
-        return self.detect.session
+        return self.widgets[0].session
 
     @property
     def shown(self):
@@ -107,19 +122,18 @@ class User:
         QTest.mouseClick(self.canvas, LEFT, PLAIN, self.on_canvas(xy))
         self.qtbot.wait(50)
 
+    def hover(self, xy, held=Qt.MouseButton.NoButton):
+        at = self.on_canvas(xy).toPointF()
+        move = QMouseEvent(QMouseEvent.Type.MouseMove, at, at, Qt.MouseButton.NoButton, held, PLAIN)
+        QApplication.sendEvent(self.canvas, move)
+        self.qtbot.wait(30)
+
     def drag(self, *path):
         start, end = path[0], path[-1]
         steps = [np.linspace(a, b, 4)[1:] for a, b in pairwise(path)]
         QTest.mousePress(self.canvas, LEFT, PLAIN, self.on_canvas(start))
         for xy in np.concatenate(steps):
-            at = self.on_canvas(xy).toPointF()
-            QApplication.sendEvent(
-                self.canvas,
-                QMouseEvent(
-                    QMouseEvent.Type.MouseMove, at, at, Qt.MouseButton.NoButton, LEFT, PLAIN
-                ),
-            )
-            self.qtbot.wait(30)
+            self.hover(xy, LEFT)
         QTest.mouseRelease(self.canvas, LEFT, PLAIN, self.on_canvas(end))
         self.qtbot.wait(50)
 

@@ -24,8 +24,12 @@ def label_colours(colours: Sequence[str]) -> dict[int | None, str]:
     return {None: "transparent", **dict(enumerate(colours, 1))}
 
 
+def _roles(analysis: str) -> tuple[str, str]:
+    return f"{analysis} map", f"{analysis} probability"
+
+
 class MapsView(LayerView):
-    """A map's layer has its analysis's name as its role, and "<name> probability" beside it."""
+    """An analysis's two layers have the roles "<name> map" and "<name> probability"."""
 
     watches = Change.RESULTS | Change.EXCLUSION | Change.PIXEL_SIZE
 
@@ -50,8 +54,8 @@ class MapsView(LayerView):
             result = state.result(analysis)
             if result is None or result.map is None:
                 self._drawn.pop(analysis, None)
-                self.layers.remove(analysis)
-                self.layers.remove(f"{analysis} probability")
+                for role in _roles(analysis):
+                    self.layers.remove(role)
                 continue
             colours = self.document.folder.colours(result.map.classes)
             # So a layer that the user hid or deleted stays so until there is more to see.
@@ -61,7 +65,7 @@ class MapsView(LayerView):
 
     def _draw(self, analysis: str, class_map: SlideMap, colours: list[str]) -> None:
         name, levels = self.chosen(analysis), class_map.probabilities
-        roles = (analysis, f"{analysis} probability")
+        roles = _roles(analysis)
         if levels is not None and name in class_map.classes[: len(levels)]:
             options = {
                 "colormap": _PROBABILITY_COLOURS,

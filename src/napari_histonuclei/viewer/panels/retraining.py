@@ -66,7 +66,7 @@ class RetrainPanel(Panel):
 
     def refresh(self) -> None:
         model, is_idle = chosen_model(self.session, Detection), not self.jobs.busy
-        self.parent_text.say(f"It starts from: {model_title(model)}")
+        self.parent_text.say(f"It starts from '{model_title(model)}'.")
         self.retrain_button.setEnabled(is_idle)
         self.use_button.setVisible(is_idle and self._offer not in (None, model))
         self.back_button.setVisible(is_idle and self._parent not in (None, model))

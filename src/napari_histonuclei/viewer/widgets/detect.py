@@ -134,7 +134,7 @@ class DetectWidget(SlideWidget):
         assert run is not None
         hint = " Zoom in to see each one." if count.nuclei > MOST_POINTS else ""
         is_starting = self.jobs.busy and not count.tissue_mm2
-        self.result_text.say("" if is_starting else f"{run_title(run)}: {count.describe()}{hint}")
+        self.result_text.say("" if is_starting else f"{run_title(run)}\n{count.describe()}{hint}")
         searched = (run.method, count.tissue_mm2, state.regions, state.tissue.digest)
         if self.share_follower.follow(None if self.jobs.busy else searched):
             self._unsearched = ""

@@ -109,7 +109,7 @@ class PatchesWidget(SlideWidget):
             return
         (patches, unsearched), model = measured, self.models.loaded()
         self.result_text.say(
-            f"{model_title(patches.model)}: {describe_classes(patches, shares=False)}"
+            f"{model_title(patches.model)}\n{describe_classes(patches, shares=False)}"
         )
         stale = reports.out_of_date(state, result.provenance, model.fingerprint if model else "")
         self.doubts.say(

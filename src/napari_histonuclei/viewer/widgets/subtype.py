@@ -101,7 +101,7 @@ class SubtypeWidget(SlideWidget):
             Bar(*one, describe_share(one[2])) for one in zip(names, colours, values, strict=True)
         ]
         self.chart.plot(bars, next(iter(figures["measure"]), ""))
-        self.answer_text.say(f"{model_title(result.provenance.model)}: {answer['sentence']}")
+        self.answer_text.say(f"{model_title(result.provenance.model)}\n{answer['sentence']}")
 
         # Tiles are shown only for a class that the figures give.
         wanted = self.map.choice.currentData() or (

@@ -34,7 +34,7 @@ def test_the_overlay_lies_on_the_nuclei_of_a_turned_layer_and_exports(
     user.draw_rectangle((300, 200), (700, 500))
     user.press(widget, widget.classify_button)
     inside = centres[((centres > [305, 205]) & (centres < [695, 495])).all(axis=1)]
-    labels = user.layer("patches")
+    labels = user.layer("patches map")
     assert np.mean([value_at(labels, image, xy) == 2 for xy in inside]) > 0.95
     assert np.mean(labels.data == 2) < 0.3
     assert widget.legend.isVisible()
@@ -66,7 +66,7 @@ def test_strokes_are_painted_learned_undone_and_kept(user, two_tissues, tmp_path
     user.press(widget, teaching.train_button)
     user.settle()
     assert widget.models.load().card.classes == ("tumour", "stroma")
-    overlay = user.layer("patches")
+    overlay = user.layer("patches map")
     assert [value_at(overlay, image, (x, 430)) for x in (300, 500)] == [1, 2]
     assert np.array_equal(overlay.data, classify_patches(path, model=widget.models.load()))
 
@@ -97,7 +97,7 @@ def test_a_subtype_model_is_trained_and_each_shape_gets_its_row(
     user.press(widget, widget.predict_button)
     rows = [widget.answers.item(line).text() for line in range(widget.answers.count())]
     assert rows == ["Region 1: cellular", "Region 2: fibrous"]
-    classes = user.layer("subtype")
+    classes = user.layer("subtype map")
     down = range(120, 480, 40)
     shown = [{value_at(classes, image, (x, y)) for y in down} - {0} for x in (200, 430, 700)]
     assert shown == [{1}, set(), {2}]
