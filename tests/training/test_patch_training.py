@@ -10,8 +10,8 @@ from PIL import Image
 
 from napari_histonuclei import classify_patches, load_model, open_slide
 from napari_histonuclei.slides.synthetic import write_pyramid
-from napari_histonuclei.study.document import SlideWork
-from napari_histonuclei.study.folder import Workspace
+from napari_histonuclei.study.document import SlideDocument
+from napari_histonuclei.study.folder import StudyFolder
 from napari_histonuclei.training.datasets import read_dataset
 from napari_histonuclei.training.patches.sets import nucleus_patches
 
@@ -47,12 +47,12 @@ def test_a_few_strokes_teach_the_command_the_whole_slide(command, two_tissues, t
     path, file = tmp_path / "two.ome.tif", tmp_path / "m.safetensors"
     write_pyramid(path, two_tissues, mpp=0.5)
     assert "Nothing is painted" in command("train", "patches", path, "-o", file, status=1)
-    work, image = SlideWork(open_slide(path), Workspace.current()), np.zeros((500, 900), np.uint8)
-    for label, (name, x) in enumerate([("tumour", 100), ("stroma", 700)], 1):
-        work.name_strokes(label, name)
-        image[100:300, x : x + 12] = label
-    work.paint(image)
-    work.close()
+    document = SlideDocument(open_slide(path), StudyFolder.current())
+    document.name_stroke_classes(["tumour", "stroma"])
+    strokes = np.zeros((500, 900), np.uint8)
+    strokes[100:300, 100:112], strokes[100:300, 700:712] = 1, 2
+    document.paint_strokes(strokes)
+    document.close()
     command("train", "patches", path, "-o", file, "--patch-size", 15, "--steps", 200)
     patches = classify_patches(path, model=file, stride=10)
     assert (patches.classes, patches.stride) == (("tumour", "stroma"), 10)
