@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.classes import NO_CLASS
+from ...core.geometry import from_grid
 from ...models.detection.architecture import FLARE, HEAT_STRIDE
 from ...models.detection.fitting import Batch
 from ...models.detection.log_cnn import WINDOW, WINDOW_STRIDE, InputKind, window_input
@@ -103,7 +104,7 @@ class CropSampler:
 
     def _gaussians(self, xy: NDArray[np.float32]) -> NDArray[np.float32]:
         """Draw one heat map for each of a crop's (N, 2) nuclei."""
-        pixel_centres = (np.arange(_HEAT_SIDE, dtype=np.float32) + 0.5) * HEAT_STRIDE - 0.5
+        pixel_centres = from_grid(np.arange(_HEAT_SIDE), HEAT_STRIDE).astype(np.float32)
         exponents = (pixel_centres - xy[:, :, None]) ** 2 / (2 * self._sigma**2)
         across, down = np.exp(-np.minimum(exponents, _LARGEST_EXPONENT)).swapaxes(0, 1)
         return np.asarray(down[:, :, None] * across[:, None, :])

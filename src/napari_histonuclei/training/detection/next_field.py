@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from shapely.geometry.base import BaseGeometry
 
-from ...core.geometry import grid_index
+from ...core.geometry import from_grid, grid_index
 from ...slides.slide import Slide
 from ...slides.tissue import TissueMask, find_tissue
 from ...study.corrected_nuclei import CorrectedNuclei
@@ -62,7 +62,7 @@ def next_field(
         priority = priority * np.minimum(_LEAST_NOVELTY + distance, _MOST_NOVELTY)
     for index in searched[np.argsort(-priority)]:
         y, x = divmod(index, columns)
-        field = field_at(slide, (x + 0.5) * side, (y + 0.5) * side)
+        field = field_at(slide, *from_grid([x, y], side))
         if (
             field not in skip
             and not is_checked(table, field)

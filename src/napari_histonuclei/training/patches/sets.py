@@ -15,6 +15,7 @@ from PIL import Image
 from ...analyses.stains.fit import sample_tissue
 from ...core.classes import find_class
 from ...core.errors import HistonucleiError
+from ...core.geometry import from_grid, grid_index
 from ...core.grid import group_by_square
 from ...models.card import TrainingData
 from ...models.patches.sdae import PATCH, colour_table
@@ -112,7 +113,7 @@ def _sample_places(
     groups = [group for _, group in group_by_square(centres[:, 0], centres[:, 1], _SQUARE * scale)]
     kept = np.concatenate([groups[i] for i in rng.permutation(len(groups))[:_MOST_SQUARES]])
     places = centres[rng.choice(kept, count)] + rng.uniform(-side / 2, side / 2, (count, 2))
-    return np.unique((places + 0.5) // scale, axis=0).astype(np.intp)
+    return np.unique(grid_index(places, scale), axis=0)
 
 
 def tissue_patches(slide: Slide, mpp: float, count: int, seed: int = 0) -> NDArray[np.uint8]:
@@ -120,7 +121,7 @@ def tissue_patches(slide: Slide, mpp: float, count: int, seed: int = 0) -> NDArr
     tissue, scale = find_tissue(slide), mpp / slide.require_mpp()
     if not tissue.mask.any():
         return np.empty((0, 3, PATCH, PATCH), np.uint8)
-    centres = (np.argwhere(tissue.mask)[:, ::-1] + 0.5) * tissue.scale - 0.5
+    centres = from_grid(np.argwhere(tissue.mask)[:, ::-1], tissue.scale)
     places = _sample_places(centres, tissue.scale, scale, count, np.random.default_rng(seed))
     return cut_patches(slide, places, scale)
 
