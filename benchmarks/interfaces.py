@@ -84,16 +84,17 @@ def main(data, folder):
         widget = widgets[ANALYSES[name][1]]
         start = time.perf_counter()
         viewer.open(path, plugin=PLUGIN)
-        spin(until=lambda: widget.session)
+        spin(until=lambda: widget.shown)
         if mpp:
-            widget.session.set_mpp(mpp)
+            widget.shown.document.set_mpp(mpp)
         timed(
             getattr(widget, ANALYSES[name][2]).click,
-            lambda: widget.session.subtypes or not widget.jobs.busy,
+            lambda: (name == "subtype" and widget.shown.state.result(name)) or not widget.jobs.busy,
         )
         seconds = time.perf_counter() - start
         assert widget.jobs.busy or not widget.jobs.message.text(), widget.jobs.message.text()
         viewer.layers.clear()
+        shutil.rmtree(widget.session.folder.path / "slides")  # or the next click would reopen this
         spin(1)
         return seconds
 

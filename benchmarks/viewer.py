@@ -15,14 +15,15 @@ import numpy as np
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
-from napari_histonuclei.analyses.detection.result import TileResult
-from napari_histonuclei.core.geometry import pixel_box
-from napari_histonuclei.models.detection.detector import Candidates
+from napari_histonuclei.core.nuclei import Nuclei
 from napari_histonuclei.slides.pyramid import LazyLevel
-from napari_histonuclei.study import edits
+from napari_histonuclei.study.edits import points
+from napari_histonuclei.study.runs import Run
+from napari_histonuclei.viewer.controls.jobs import JobPanel
 from napari_histonuclei.viewer.launch import PLUGIN, dock_widgets
-from napari_histonuclei.viewer.layers import nuclei_view
-from napari_histonuclei.viewer.widgets import correct_widget, jobs, scope
+from napari_histonuclei.viewer.layers.nuclei import NucleiView
+from napari_histonuclei.viewer.panels import where
+from napari_histonuclei.viewer.panels.field_checking import FieldChecking
 
 HELD = defaultdict(list)
 
@@ -64,41 +65,44 @@ def timed(action, until=lambda: True):
     return time.perf_counter() - start
 
 
-def fill_to(work, total):
+def fill_to(document, total):
     """Add shifted copies of the detections until the slide has ``total`` nuclei."""
-    run, whole = work.table.detections, pixel_box(0, 0, work.slide.width, work.slide.height)
-    copies = -(-total // work.table.count())
-    for key in list(run.cells):
-        tile, (xy, score, label), coverage = run.whole_cell(key)
-        low = np.array(tile.bounds(run.scale)[:2])
+    run = document.state.run
+    detections = run.detections.copy()
+    copies = -(-total // document.state.table.count())
+    for key in list(detections.blocks):
+        part, low = detections.as_tile(key), np.array(detections.bounds(key)[:2])
+        found = part.candidates
         shifted = [
-            Candidates((low + (xy - low + 211 * i) % 2047).round(2), score, label)
-            for i in range(copies)
+            Nuclei.at((low + (found.xy - low + 211 * i) % 2047).round(2), found.score, found.label)
+            for i in range(1, copies)
         ]
-        work.add_tiles(work.method, [TileResult(tile, Candidates.join(shifted), coverage)], whole)
+        detections.add(part._replace(candidates=Nuclei.join(shifted)))
+    document.add_run(Run.of(run.method, detections, run.asked, run.provenance))
 
 
 def main():
     watch(LazyLevel, "__getitem__")
-    watch(jobs.JobPanel, "_poll")
-    watch(nuclei_view.NucleiView, "_refresh")
-    watch(correct_widget.CorrectWidget, "_show_field")
+    watch(JobPanel, "_poll")
+    watch(NucleiView, "_draw")
+    watch(FieldChecking, "_show_field")
     viewer = napari.Viewer()
     viewer.window.resize(1500, 950)
-    _, detect, correct, *_ = dock_widgets(viewer).values()
+    widgets = dock_widgets(viewer)
+    detect, correct = widgets["Detect nuclei"], widgets["Correct and retrain"]
     spin(2)
     camera, rng = viewer.scene.camera, np.random.default_rng(0)
-    report("Open", [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.session)])
-    session = detect.session
-    extent = session.slide.width * session.slide.mpp
+    report("Open", [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.shown)])
+    shown = detect.shown
+    extent = shown.slide.width * shown.slide.mpp
 
     def jump():
         camera.center, camera.zoom = (0, *rng.uniform(0.2, 0.8, 2) * extent), 2  # a 20x view
 
     def points_in_view():
-        return not detect.jobs.busy and len(session.layer("nuclei").data)
+        return not detect.jobs.busy and len(shown.nuclei.layer.data)
 
-    detect.scope.choice.setCurrentText(scope.CURRENT_VIEW)
+    detect.where.choice.setCurrentText(where.CURRENT_VIEW)
     waits = []
     for _ in range(9):
         jump()
@@ -107,7 +111,7 @@ def main():
     report("Points for the view, first click", waits[:1])
     report("Points for the view, later clicks", waits[1:])
 
-    detect.scope.choice.setCurrentText(scope.WHOLE_SLIDE)
+    detect.where.choice.setCurrentText(where.WHOLE_SLIDE)
     HELD.clear()
     detect.detect_button.click()
     while detect.jobs.busy:
@@ -119,30 +123,33 @@ def main():
     for name, seconds in HELD.items():
         report(f"Panning during a run, {name}", seconds)
 
-    if session.work.table.count() < 2_000_000:
-        fill_to(session.work, 2_000_000)
+    if shown.state.table.count() < 2_000_000:
+        fill_to(shown.document, 2_000_000)
     correct.parentWidget().raise_()
-    layer, work = session.layer("nuclei"), session.work
+    layer = shown.nuclei.layer
     for zoom in (4, 1):  # a 40x view, then the widest that still shows points
         jump()
         camera.zoom = zoom
-        session.nuclei.update()
-        while session.nuclei.too_many:
+        shown.nuclei.redraw()
+        while shown.nuclei.too_many:
             camera.zoom *= 1.05
-            session.nuclei.update()
+            shown.nuclei.redraw()
         camera.zoom *= 1.02
         spin(0.5)
-        print(f"{work.table.count():,} nuclei, {len(layer.data):,} in the layer")
-        centre = np.array(camera.center[1:]) / session.slide.mpp
+        print(f"{shown.state.table.count():,} nuclei, {len(layer.data):,} in the layer")
+        centre = np.array(camera.center[1:]) / shown.slide.mpp
         actions = {
             "add": lambda at=centre: layer.add(at + rng.uniform(-300, 300, 2)),
             "delete": lambda: layer.remove([5]),
-            "reclassify": lambda: session.nuclei.editing.change(
-                lambda: edits.classify(
-                    work.table, session.nuclei.shown[:1], work.label(f"c{rng.integers(3)}")
+            "reclassify": lambda: (
+                shown.document.apply(
+                    points.classify(
+                        shown.state.table, shown.nuclei.shown[:1], f"c{rng.integers(3)}"
+                    )
                 )
+                or shown.nuclei.redraw()
             ),
-            "undo": session.nuclei.editing.undo,
+            "undo": shown.undo,
         }
         for name, action in actions.items():
             report(f"  One edit, {name}", [spin(0.2) or timed(action) for _ in range(15)])
@@ -150,7 +157,7 @@ def main():
     spin(0.5)
     report(
         "Reopen with that work",
-        [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.session)],
+        [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.shown)],
     )
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
     viewer.close()

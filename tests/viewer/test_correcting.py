@@ -13,6 +13,7 @@ from qtpy.QtGui import QCloseEvent
 from qtpy.QtTest import QTest
 from window import CTRL, User
 
+from napari_histonuclei import open_slide
 from napari_histonuclei.models.kinds import Task
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 from napari_histonuclei.study.document import SlideDocument
