@@ -10,6 +10,7 @@ from .core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .analyses.detection.api import detect_nuclei as detect_nuclei
+    from .analyses.measurement.api import measure_nuclei as measure_nuclei
     from .analyses.microarray.api import find_cores as find_cores
     from .analyses.patches.api import classify_patches as classify_patches
     from .analyses.patches.patch_map import PatchMap as PatchMap
@@ -19,12 +20,14 @@ if TYPE_CHECKING:
     from .analyses.summaries.counts import summarise as summarise
     from .core.errors import HistonucleiError as HistonucleiError
     from .core.maps import SlideMap as SlideMap
+    from .core.outline_column import outline_polygons as outline_polygons
     from .core.regions import Region as Region
     from .core.warnings import HistonucleiWarning as HistonucleiWarning
     from .core.warnings import ResultWarning as ResultWarning
     from .exchange.importing.reading import Annotations as Annotations
     from .exchange.importing.reading import read_annotations as read_annotations
     from .exchange.importing.reading import read_regions as read_regions
+    from .exchange.label_export import export_labels as export_labels
     from .exchange.map_export import export_patches as export_patches
     from .exchange.nuclei_export import export_nuclei as export_nuclei
     from .exchange.region_export import export_regions as export_regions
@@ -60,14 +63,17 @@ _HOMES = {
     "TissueMask": "slides.tissue",
     "classify_patches": "analyses.patches.api",
     "detect_nuclei": "analyses.detection.api",
+    "export_labels": "exchange.label_export",
     "export_nuclei": "exchange.nuclei_export",
     "export_patches": "exchange.map_export",
     "export_regions": "exchange.region_export",
     "find_cores": "analyses.microarray.api",
     "find_tissue": "slides.tissue",
     "load_model": "models.registry",
+    "measure_nuclei": "analyses.measurement.api",
     "open_slide": "slides.slide",
     "open_study": "study.api",
+    "outline_polygons": "core.outline_column",
     "predict_subtype": "analyses.subtype.api",
     "read_annotations": "exchange.importing.reading",
     "read_regions": "exchange.importing.reading",

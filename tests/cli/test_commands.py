@@ -94,6 +94,7 @@ def test_models_lists_each_card(command):
         "cnn-breast",
         "log",
         "log-cnn",
+        "outlines",
         "sdae",
         "colorectal",
         "breast",

@@ -74,6 +74,12 @@ def detect(
         str, typer.Option(help="A name from 'histonuclei models', or a file.")
     ] = "cnn",
     table_format: Format = TableFormat.csv,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Outline each nucleus; measure its shape and stains.")
+    ] = False,
+    labels: Annotated[
+        bool, typer.Option("--labels", help="Measure, and write the outlines as a label image too.")
+    ] = False,
     threshold: options.Threshold = None,
     sizes: Annotated[
         tuple[float, float] | None,
@@ -100,12 +106,19 @@ def detect(
     detector = named_model(model, Detection.task, study)
     if sizes and not detector.card.capabilities.has_nucleus_sizes:
         raise HistonucleiError("--sizes applies only to --model log.")
-    if stains_file and not detector.uses_stain_vectors:
-        raise HistonucleiError("--stains applies only to --model log and log-cnn.")
+    measure |= labels
+    if stains_file and not (detector.uses_stain_vectors or measure):
+        raise HistonucleiError("--stains applies only to --measure, and --model log and log-cnn.")
     given = Stains.load(stains_file) if stains_file else None
+    detector_stains = given if detector.uses_stain_vectors else None
+    analysis = Detection(model=detector, threshold=threshold, sizes=sizes, stains=detector_stains)
+    if measure:
+        from ..analyses.measurement.job import MeasuredDetection
+
+        analysis = MeasuredDetection.of(analysis, given)
     task = BatchAnalysis(
-        analysis=Detection(model=detector, threshold=threshold, sizes=sizes, stains=given),
-        formats=Formats(table_format),
+        analysis=analysis,
+        formats=Formats(table_format, labels=labels),
         region=region,
         regions=region_source(regions, study, slides, output),
         tissue_sensitivity=tissue_sensitivity,

@@ -12,6 +12,7 @@ from ..analyses.result import Result, Row
 from ..analyses.scope import Scope, make_scope
 from ..core.progress import LONG_SECONDS, describe_time
 from ..core.warnings import ResultWarning
+from ..exchange.label_export import export_labels
 from ..exchange.map_export import export_patches, export_probabilities
 from ..exchange.nuclei_export import export_nuclei
 from ..inference.engine import default_workers
@@ -33,7 +34,7 @@ class Formats:
 
     #: The ending of a table of nuclei.
     format: str = "csv"
-    #: A map as an image of labels, as regions for QuPath, and as probabilities.
+    #: A map or outlines as an image of labels; a map as regions for QuPath, and as probabilities.
     labels: bool = False
     geojson: bool = False
     probabilities: bool = False
@@ -110,6 +111,9 @@ def write_result(result: Result, slide: Slide, formats: Formats, target: Target)
     if result.nuclei is not None:
         files.append(target.file(formats.format))
         export_nuclei(result.nuclei, files[-1], origin=slide.bounds_origin)
+        if formats.labels:
+            files.append(target.file("labels.ome.tif"))
+            export_labels(result.nuclei, files[-1], slide)
     if result.map is not None:
         for ending, is_wanted in (("ome.tif", formats.labels), ("geojson", formats.geojson)):
             if is_wanted:

@@ -11,15 +11,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ..core.atomic import atomic_path
 from ..core.errors import HistonucleiError
 from ..core.geometry import to_corner_coordinates
+from ..core.outline_column import has_outlines, table_vertices
+from ..core.rays import OUTLINE
 from .qupath import classification, write_features
 from .tables import encode_texts, write_csv
 
 FORMATS = ("csv", "parquet", "geojson")
-_ROWS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 20_000
 
 
 def export_nuclei(
@@ -31,8 +34,9 @@ def export_nuclei(
 ) -> None:
     """Write a table of nuclei, with all its columns, in the format that the file's ending names.
 
-    In GeoJSON each nucleus is a point detection. Its numbers are QuPath's measurements, with true
-    and false as 1 and 0, and its text is QuPath's metadata.
+    In GeoJSON each nucleus is a detection. Its numbers are QuPath's measurements, with true and
+    false as 1 and 0, and its text is QuPath's metadata. Measured nuclei are polygons there and in
+    Parquet, which is then GeoParquet. CSV holds no outlines.
 
     Parameters
     ----------
@@ -63,13 +67,17 @@ def export_nuclei(
             "of one name."
         )
     if kind == "csv":
-        write_csv(nuclei, path)
+        write_csv(_without_outlines(nuclei), path)
     elif kind == "parquet":
         _write_parquet(nuclei, path)
     else:
         starts = range(0, len(nuclei), _ROWS_AT_ONCE)
         parts = (nuclei.iloc[start : start + _ROWS_AT_ONCE] for start in starts)
         write_features((_features(part, origin, class_colours or {}) for part in parts), path)
+
+
+def _without_outlines(nuclei: pd.DataFrame) -> pd.DataFrame:
+    return nuclei.drop(columns=OUTLINE) if has_outlines(nuclei) else nuclei
 
 
 def _write_parquet(nuclei: pd.DataFrame, path: Path) -> None:
@@ -80,7 +88,12 @@ def _write_parquet(nuclei: pd.DataFrame, path: Path) -> None:
     # Parquet keeps attrs. The file may be sent on, and folders' names can say who the patient is.
     typed.attrs = {name: value for name, value in nuclei.attrs.items() if name != "slide_path"}
     with atomic_path(path) as scratch:
-        typed.to_parquet(scratch, index=False, write_page_checksum=True)
+        if has_outlines(typed):
+            from .geoparquet import write_geoparquet
+
+            write_geoparquet(typed, scratch)
+        else:
+            typed.to_parquet(scratch, index=False, write_page_checksum=True)
 
 
 def _join(*parts: pa.Array | str) -> pa.Array:
@@ -90,7 +103,7 @@ def _join(*parts: pa.Array | str) -> pa.Array:
 
 def _json_numbers(column: pd.Series[Any]) -> pa.Array:
     """Write numbers as JSON does; NaN and infinity, which it lacks, become missing."""
-    values = column.to_numpy(float, na_value=np.nan)
+    values = column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
     return pa.array(values, mask=~np.isfinite(values)).cast(pa.string())
 
 
@@ -110,6 +123,24 @@ def _json_object(name: str, columns: dict[str, pa.Array]) -> list[pa.Array | str
     return [*parts, "}"]
 
 
+def _json_geometry(nuclei: pd.DataFrame, origin: tuple[int, int]) -> list[pa.Array | str]:
+    """Give the parts of each row's polygon, or of its point if the table has no outlines."""
+
+    def pairs(*axes: NDArray[np.float64]) -> pa.Array:
+        x, y = (
+            _json_numbers(pd.Series((to_corner_coordinates(axis.ravel()) - start).round(2)))
+            for axis, start in zip(axes, origin, strict=True)
+        )
+        return _join(x, ",", y)
+
+    if not has_outlines(nuclei):
+        points = pairs(*nuclei[["x", "y"]].to_numpy(float).T)
+        return ['{"type":"Point","coordinates":[', points, "]}"]
+    x, y = (np.column_stack([axis, axis[:, 0]]) for axis in table_vertices(nuclei))
+    rings = pa.ListArray.from_arrays(np.arange(len(x) + 1) * x.shape[1], pairs(x, y))
+    return ['{"type":"Polygon","coordinates":[[[', pc.binary_join(rings, "],["), "]]]}"]
+
+
 def _features(
     nuclei: pd.DataFrame, origin: tuple[int, int], class_colours: Mapping[str, str]
 ) -> list[str]:
@@ -120,7 +151,7 @@ def _features(
 
     measurements, metadata = {}, {}
     properties: list[pa.Array | str] = []
-    for name, column in nuclei.drop(columns=["x", "y"]).items():
+    for name, column in _without_outlines(nuclei).drop(columns=["x", "y"]).items():
         if name == "class":
             properties.append(_json_member("classification", encode_texts(column, json_class)))
         elif pd.api.types.is_numeric_dtype(column):
@@ -131,12 +162,10 @@ def _features(
         if columns:
             properties += _json_object(group, columns)
 
-    xy = to_corner_coordinates(nuclei[["x", "y"]].to_numpy(float)) - origin
-    x, y = (_json_numbers(pd.Series(axis)) for axis in xy.round(2).T)
     features = _join(
-        '{"type":"Feature","geometry":{"type":"Point","coordinates":[',
-        *(x, ",", y),
-        ']},"properties":{"objectType":"detection"',
+        '{"type":"Feature","geometry":',
+        *_json_geometry(nuclei, origin),
+        ',"properties":{"objectType":"detection"',
         *properties,
         "}}",
     )

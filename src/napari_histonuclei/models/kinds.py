@@ -16,6 +16,7 @@ class Task(StrEnum):
     """What a model is for, named by the command that runs it."""
 
     DETECT = "detect"
+    MEASURE = "measure"
     PATCHES = "patches"
     SUBTYPE = "subtype"
 
@@ -23,6 +24,7 @@ class Task(StrEnum):
 #: Each task in words that follow "a model for".
 PURPOSES = {
     Task.DETECT: "detecting nuclei",
+    Task.MEASURE: "outlining nuclei",
     Task.PATCHES: "classifying patches",
     Task.SUBTYPE: "predicting a subtype",
 }
@@ -47,6 +49,8 @@ class ModelKind:
     retrainable: bool = False
     #: Retraining can teach it classes of nuclei.
     learns_classes: bool = False
+    #: The outline network checks the bundled models' candidates for specks of carbon.
+    second_look: bool = False
     #: Users set the smallest and largest nucleus that it looks for.
     has_nucleus_sizes: bool = False
     #: What it needs of a slide's stains: the colour of the glass alone, Macenko's estimate, or
@@ -76,6 +80,7 @@ KINDS: dict[str, ModelKind] = {
         bundled=("cnn", "cnn-breast"),
         retrainable=True,
         learns_classes=True,
+        second_look=True,
     ),
     "log": ModelKind(
         Task.DETECT,
@@ -94,6 +99,7 @@ KINDS: dict[str, ModelKind] = {
         stain_estimate="macenko",
     ),
     "imported": ModelKind(Task.DETECT, has_weights=False, imported=True),
+    "rays": ModelKind(Task.MEASURE, "outlines.outliner:Outliner", bundled=("outlines",)),
     "sdae": ModelKind(Task.PATCHES, "patches.sdae:PatchClassifier", bundled=("sdae",)),
     "transfer": _subtype(
         "transfer:Transfer", bundled=("colorectal", "breast"), options=("backbone",)

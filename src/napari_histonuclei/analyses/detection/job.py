@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...core.errors import HistonucleiError
 from ...core.geometry import covers, from_grid, grid_index, valid_area
@@ -21,7 +22,8 @@ from ...models.detection.log import LogDetector
 from ...models.kinds import Task
 from ...models.registry import DEFAULT_DETECTOR, ModelLike, load_detector
 from ...slides.retouch import plan_retouch
-from ...slides.source import UNREADABLE
+from ...slides.slide import Slide
+from ...slides.source import UNREADABLE, Pixels
 from ...stains.vectors import H_AND_E, Stains
 from ..contract import Analysis, Job
 from ..result import Provenance, Result, area_columns
@@ -32,6 +34,7 @@ from ..summaries.counts import CountedWith, count_nuclei, describe_search, with_
 from ..summaries.searched import SearchedTissue
 from .count import NucleusCount
 from .detections import SAMPLE_STEP, DetectedTile, Detections, wanted_samples
+from .second_look import takes_second_look, without_specks
 
 #: At this pixel size a lymphocyte is three pixels across.
 COARSEST_MPP = 2.2
@@ -41,12 +44,23 @@ _EDGE_SLACK = 2.0
 _TIMED_SIDE = 256
 
 
+def require_fine_enough(slide: Slide) -> float:
+    """Give a slide's µm per pixel, or an error if that is unknown or too coarse for nuclei."""
+    mpp = slide.require_mpp()
+    if mpp > COARSEST_MPP:
+        raise HistonucleiError(
+            f"At {mpp:.3g} µm per pixel, {slide.name} is too coarse to show nuclei. "
+            "Use a scan at 10x or more."
+        )
+    return mpp
+
+
 @dataclass(frozen=True, kw_only=True)
 class Detection(Analysis):
     name: ClassVar = "nuclei"
     title: ClassVar = "Nuclei"
     task: ClassVar = Task.DETECT
-    columns: ClassVar = (
+    columns: ClassVar[tuple[str, ...]] = (
         *("status", "nuclei", "tissue_mm2"),
         *("nuclei_per_mm2", "unread_mm2", "threshold"),
     )
@@ -81,12 +95,7 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
     def __init__(self, detection: Detection, scope: Scope, device: str) -> None:
         super().__init__(detection, scope, device)
         card = self.model.card
-        self.mpp = self.slide.require_mpp()
-        if self.mpp > COARSEST_MPP:
-            raise HistonucleiError(
-                f"At {self.mpp:.3g} µm per pixel, {self.slide.name} is too coarse to show nuclei. "
-                "Use a scan at 10x or more."
-            )
+        self.mpp = require_fine_enough(self.slide)
         self.scale = card.mpp / self.mpp
         self.threshold = card.threshold if detection.threshold is None else detection.threshold
         self.stains = detection.stains or self._estimate_stains()
@@ -94,6 +103,7 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
         tile_size = min(detection.tile_size, self.model.largest_tile)
         self.tiles = plan_tiles(scope.possible_tissue, scope.area, self.scale, tile_size)
         self.tile_size = grid_side(tile_size)
+        self._takes_second_look = takes_second_look(self.model)
 
     def _estimate_stains(self) -> Stains:
         wanted = self.model.card.capabilities.stain_estimate
@@ -129,13 +139,25 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
         return seconds_per_pixel * pixels / busy_workers
 
     def __call__(self, tile: Tile) -> DetectedTile:
+        pixels = self.read(tile)
+        return DetectedTile(tile, self.find(tile, pixels), self.coverage(tile, pixels.gaps))
+
+    def read(self, tile: Tile) -> Pixels:
+        """Read a tile with the detector's halo around it."""
+        halo = self.model.halo
+        size = (tile.width + 2 * halo, tile.height + 2 * halo)
+        return self.slide.read(tile.x - halo, tile.y - halo, *size, scale=self.scale)
+
+    def find(self, tile: Tile, pixels: Pixels) -> Nuclei:
+        """Find the candidates of a tile that ``read`` gave."""
         halo, scale, tissue = self.model.halo, self.scale, self.scope.possible_tissue
         corner = np.array([tile.x, tile.y])
         size = np.array([tile.width, tile.height])
-        window = [*(corner - halo).tolist(), *(size + 2 * halo).tolist()]
-        rgb, gaps = self.slide.read(*window, scale=scale)
-        rgb = self.retouch.apply(rgb, window[0], window[1], scale)
+        rgb, gaps = pixels
+        rgb = self.retouch.apply(rgb, tile.x - halo, tile.y - halo, scale)
         found = self.model.detect(rgb, self.stains, self.device)
+        if self._takes_second_look:
+            found = without_specks(found, rgb, self.stains.white)
 
         xy = from_grid(found.xy + (corner - halo), scale)
         on_slide = xy.clip(0, [self.slide.width - 1, self.slide.height - 1]).round(2)
@@ -144,18 +166,26 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
         in_tile = grid_index(on_slide, scale) - corner
         keep &= ((in_tile >= 0) & (in_tile < size)).all(axis=1)
         keep &= tissue.contains(on_slide) & covers(self.scope.area, *on_slide.T)
+        if gaps is not None:
+            column, row = (in_tile[keep] + halo).T
+            keep[keep] = gaps[row, column] != UNREADABLE
+        return Nuclei.at(on_slide, found.score.round(4), found.label)[keep]
 
-        wanted = wanted_samples(tile, scale, tissue, self.scope.area)
+    def coverage(self, tile: Tile, gaps: NDArray[np.uint8] | None) -> NDArray[np.bool_]:
+        """Tell which samples were searched, and which unread. ``gaps`` begins with the halo."""
+        wanted = wanted_samples(tile, self.scale, self.scope.possible_tissue, self.scope.area)
         unread = np.zeros_like(wanted)
         if gaps is not None:
-            core = gaps[halo:-halo, halo:-halo] == UNREADABLE
-            unread = core[SAMPLE_STEP // 2 :: SAMPLE_STEP, SAMPLE_STEP // 2 :: SAMPLE_STEP]
-            keep[keep] = ~core[in_tile[keep, 1], in_tile[keep, 0]]
-        candidates = Nuclei.at(on_slide, found.score.round(4), found.label)[keep]
-        return DetectedTile(tile, candidates, np.stack([wanted & ~unread, wanted & unread]))
+            first, (rows, columns) = self.model.halo + SAMPLE_STEP // 2, wanted.shape
+            unread = gaps[first::SAMPLE_STEP, first::SAMPLE_STEP][:rows, :columns] == UNREADABLE
+        return np.stack([wanted & ~unread, wanted & unread])
 
     def new_collector(self) -> Detections:
         return Detections(self.model.card, self.mpp, self.tile_size)
+
+    def nuclei(self, collected: Detections) -> Nuclei:
+        """Give the candidates that count as nuclei."""
+        return collected.select(self.threshold)
 
     def table(self, candidates: Nuclei) -> pd.DataFrame:
         """Give a row for each candidate that counts as a nucleus."""
@@ -171,7 +201,7 @@ class DetectionJob(Job[Tile, DetectedTile, Detections]):
 
     def result(self, collected: Detections) -> Result:
         scope, card = self.scope, self.model.card
-        nuclei, unread = collected.select(self.threshold), collected.unread_shape()
+        nuclei, unread = self.nuclei(collected), collected.unread_shape()
         count = NucleusCount(len(nuclei), *collected.areas_mm2())
         provenance = self.check(collected, nuclei)
         searched = SearchedTissue(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...core.classes import MAX_CLASSES
 from ...core.errors import HistonucleiError
@@ -16,6 +17,8 @@ from ...core.point_index import PointIndex
 from ...core.regions import Region, included_regions
 from ...slides.slide import open_slide
 from ...slides.tissue import find_tissue
+from ..measurement.columns import ON_EDGE, summarised_columns
+from ..measurement.statistics import measurement_statistics
 from ..scope import RegionsLike, as_regions
 from .areas import UNCLASSIFIED, Level, summary_areas
 from .searched import SearchedTissue, SearchRecord, searched_within
@@ -47,6 +50,7 @@ def count_nuclei(
     """Give a row for each area and class of nuclei, one of which is "all".
 
     A density leaves out any nucleus that a person placed beyond the tissue that was searched.
+    Measured nuclei get their statistics too.
     """
     index = PointIndex(nuclei["x"], nuclei["y"])
     names = [UNCLASSIFIED, *classes]
@@ -55,9 +59,10 @@ def count_nuclei(
     listed = np.full(len(names), bool(classes))
     listed[0] &= bool((nuclei.label < 0).any())
 
-    rows = []
+    rows, statistics = [], []
     for area in summary_areas(regions, searched.slide, levels):
-        counts = np.bincount(bins[index.inside(area.shape)], minlength=2 * len(names))
+        inside = index.inside(area.shape)
+        counts = np.bincount(bins[inside], minlength=2 * len(names))
         within, beyond = counts.reshape(2, -1)
         total = int(counts.sum())
         tissue_mm2, share_searched = searched.measure(area.shape)
@@ -67,10 +72,15 @@ def count_nuclei(
             share = count / total if total else np.nan
             density = in_tissue / tissue_mm2 if tissue_mm2 else np.nan
             rows.append((*area[:3], name, count, share, tissue_mm2, density, share_searched))
+        if summarised_columns(nuclei.columns):
+            by_class = [inside[nuclei.label[inside] == i - 1] for i in np.flatnonzero(listed)]
+            statistics += [measurement_statistics(nuclei, group) for group in (inside, *by_class)]
 
     table = pd.DataFrame(rows, columns=list(_COLUMNS))
     table = table.round({"share": 4, "tissue_mm2": 6, "nuclei_per_mm2": 1, "share_searched": 4})
     table.insert(0, "slide", source.slide)
+    if statistics:
+        table = table.join(pd.DataFrame(statistics))
     return table.assign(model=source.model, threshold=source.threshold, mpp=source.mpp)
 
 
@@ -110,7 +120,8 @@ def summarise(
     Parameters
     ----------
     nuclei : DataFrame
-        From ``detect_nuclei`` or ``Study.nuclei``, perhaps with rows removed or classes changed.
+        From ``detect_nuclei``, ``measure_nuclei`` or ``Study.nuclei``, perhaps with rows removed or
+        classes changed.
     regions : path, mapping or list of Region, optional
         As for ``detect_nuclei``. By default, the regions that the nuclei were found with.
     by : {"region", "region_class", "slide"} or a list of them, optional
@@ -124,7 +135,9 @@ def summarise(
     DataFrame
         A row for each area and ``class``, one of which is "all", with ``nuclei``, ``share``,
         ``tissue_mm2``, ``nuclei_per_mm2`` and ``share_searched``. Excluded regions have no row, and
-        are left out of the others. ``attrs`` holds the nuclei's ``warnings``.
+        are left out of the others. Measured nuclei add ``nuclei_measured``, ``pleomorphism``, and
+        ``mean_``, ``sd_``, ``p10_``, ``median_`` and ``p90_`` of each measurement, all without the
+        nuclei that are cut by an edge. ``attrs`` holds the nuclei's ``warnings``.
 
     Examples
     --------
@@ -151,7 +164,7 @@ def summarise(
         by = "region" if included_regions(listed) else "slide"
     name = facts.get("slide", opened.name if opened else "")
     source = CountedWith(name, facts.get("model"), facts.get("threshold"), searched.mpp)
-    points, classes = _as_nuclei(nuclei)
+    points, classes = as_nuclei(nuclei)
     levels = [by] if isinstance(by, str) else by
     summary = count_nuclei(points, classes, listed, searched, source, levels)
     summary.attrs["warnings"] = list(facts.get("warnings", ()))
@@ -162,12 +175,21 @@ def _is_path(regions: RegionsLike) -> bool:
     return isinstance(regions, str | os.PathLike)
 
 
-def _as_nuclei(table: pd.DataFrame) -> tuple[Nuclei, list[str]]:
+def _numbers(table: pd.DataFrame, name: str) -> NDArray[np.floating]:
+    """Give a column as floats, with NaN for whatever is not a number."""
+    column = pd.to_numeric(table[name], errors="coerce")
+    return column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
+
+
+def as_nuclei(table: pd.DataFrame) -> tuple[Nuclei, list[str]]:
+    """Give a table's points with any measurements, and the names of its classes."""
     if not {"x", "y"} <= set(table.columns):
         raise HistonucleiError("The table of nuclei needs the columns x and y.")
-    points = Nuclei.at(table[["x", "y"]].apply(pd.to_numeric, errors="coerce").to_numpy(float))
+    points = Nuclei.at(np.column_stack([_numbers(table, "x"), _numbers(table, "y")]))
     if not np.isfinite(points.xy).all():
         raise HistonucleiError("In the table of nuclei, an x or a y is not a number.")
+    measured = [*summarised_columns(table.columns), *table.columns.intersection([ON_EDGE])]
+    points = points.with_columns(**{name: _numbers(table, name) for name in measured})
     if "class" not in table:
         return points, []
     named = pd.Categorical(table["class"])

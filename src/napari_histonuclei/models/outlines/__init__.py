@@ -1,0 +1,1 @@
+"""The network that outlines the nucleus at any point."""
