@@ -9,6 +9,9 @@ contributions:
     - id: napari-histonuclei.write
       title: Save every nucleus
       python_name: napari_histonuclei.viewer.writer:write_nuclei
+    - id: napari-histonuclei.write_image
+      title: Save a slide as a pyramid
+      python_name: napari_histonuclei.viewer.image_writer:write_image
     - id: napari-histonuclei.skin
       title: Open the skin slide
       python_name: napari_histonuclei.viewer.samples:skin
@@ -42,6 +45,10 @@ contributions:
       display_name: Every nucleus, as CSV, Parquet or GeoJSON for QuPath
       layer_types: [points]
       filename_extensions: [.csv, .parquet, .geojson]
+    - command: napari-histonuclei.write_image
+      display_name: Image, as a pyramid if it is a slide
+      layer_types: [image]
+      filename_extensions: [.tif, .tiff, .ome.tif, .ome.tiff]
   sample_data:
     - command: napari-histonuclei.skin
       key: skin

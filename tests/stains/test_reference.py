@@ -100,3 +100,9 @@ def test_damage_is_reported_by_python_and_by_the_command(rgb, tmp_path, command)
         separate_stains(path).save_normalised(tmp_path / "a.ome.tif")
     assert "could not be read" in command("normalise", path, "-o", tmp_path / "b.tif", status=3)
     assert "exists already" in command("normalise", path, "-o", tmp_path / "b.tif", status=1)
+
+
+def test_a_save_outlasts_the_closing_of_its_slide(slide_file, tmp_path):
+    slide = open_slide(slide_file)
+    assert not write_pyramid(tmp_path / "copy.tif", slide, None, lambda *_: slide.close())
+    assert np.array_equal(tifffile.imread(tmp_path / "copy.tif"), whole(slide))

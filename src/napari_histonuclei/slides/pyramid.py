@@ -23,7 +23,7 @@ class LazyLevel:
     """An array that reads exactly the window that is sliced, with no task graph in between."""
 
     def __init__(self, slide: Slide, scale: int, pixel_map: PixelMap | None = None) -> None:
-        self._slide, self._scale, self._map = slide, scale, pixel_map
+        self.slide, self._scale, self.pixel_map = slide, scale, pixel_map
         example = self._apply(np.full((1, 1, 3), 255, np.uint8))
         self.dtype = example.dtype
         # napari derives a level's scale from its shape, so the nearest size aligns best.
@@ -33,7 +33,7 @@ class LazyLevel:
         self.size = math.prod(self.shape)
 
     def _apply(self, rgb: NDArray[np.uint8]) -> NDArray[Any]:
-        return self._map(rgb) if self._map else rgb
+        return self.pixel_map(rgb) if self.pixel_map else rgb
 
     def _read(self, x: int, y: int, width: int, height: int) -> NDArray[np.uint8]:
         if width * height > MAX_READ_PIXELS:
@@ -41,9 +41,9 @@ class LazyLevel:
                 f"{width:,} × {height:,} pixels are too many to read at once. "
                 "Zoom in, or let the resolution follow the zoom."
             )
-        if self._scale == 1 or self._scale < self._slide.overview_scale:
-            return self._slide.read(x, y, width, height, scale=self._scale).rgb
-        return self._slide.overview.window(x, y, width, height, self._scale)
+        if self._scale == 1 or self._scale < self.slide.overview_scale:
+            return self.slide.read(x, y, width, height, scale=self._scale).rgb
+        return self.slide.overview.window(x, y, width, height, self._scale)
 
     def __getitem__(self, key: Any) -> NDArray[Any]:
         keys = list(key) if isinstance(key, tuple) else [key]

@@ -7,14 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QApplication, QTabWidget
+from napari.settings import get_settings
+from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtWidgets import QTabWidget
 
 from ..slides.pixel_size import given_pixel_size
+from .panels.figure import FigureButton
 from .panels.slide_picker import load_slide, show_loaded
+from .panels.view_bar import ViewBar
 from .reader import show_scale_bar
 from .session import session_for
 
+_TITLE = "HistoNuclei"
+#: napari's first window is too small for a slide beside a dock.
+_SIZE = QSize(1400, 900)
 PLUGIN = "napari-histonuclei"
 WIDGETS = ("Stains", "Detect nuclei", "Correct and retrain", "Classify patches", "Predict subtype")
 #: Short, so that all five tabs fit.
@@ -36,21 +42,40 @@ def dock_widgets(viewer: napari.Viewer) -> dict[str, Any]:
     return {name: widget for name, (_, widget) in docked.items()}
 
 
+def arrange_for_slides(viewer: napari.Viewer) -> ViewBar:
+    """Give the slide the room of napari's own panels, with a bar above it and its name as title."""
+    session = session_for(viewer)
+    widgets = dock_widgets(viewer)
+    window = widgets["Detect nuclei"].window()
+    for button in window.findChildren(FigureButton):
+        button.hide()  # the bar has one
+    bar = ViewBar(session, window)
+    window.addToolBar(bar)
+    bar.show_panels(False)
+    show_scale_bar(viewer)
+
+    def name_the_slide() -> None:
+        viewer.title = f"{session.shown.slide.name} - {_TITLE}" if session.shown else _TITLE
+
+    session.switched.connect(name_the_slide)
+    screen = window.screen().availableGeometry()
+    if screen.width() <= _SIZE.width() or screen.height() <= _SIZE.height():
+        window.setGeometry(screen)
+        window.showMaximized()
+    else:
+        window.resize(window.size().expandedTo(_SIZE))
+    return bar
+
+
 def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
     # A bad path or pixel size is reported before any window opens.
     typed = None if mpp is None else given_pixel_size(mpp)
     loaded = load_slide(path) if path else None
-    viewer = napari.Viewer(title="HistoNuclei")
-    # napari's first window is too small for a slide between two docks.
-    screen, (_, _, width, height) = (
-        QApplication.primaryScreen().availableSize(),
-        viewer.window.geometry(),
-    )
-    viewer.window.resize(
-        max(width, min(1400, screen.width())), max(height, min(900, screen.height()))
-    )
-    show_scale_bar(viewer)
-    dock_widgets(viewer)
+    # napari would save this window's size and its folded panels for every later napari. It has
+    # no public way to read the user's settings without writing them back.
+    get_settings()._save_on_change = False
+    viewer = napari.Viewer(title=_TITLE)
+    arrange_for_slides(viewer)
     session = session_for(viewer)
     if loaded:
         show_loaded(session, loaded)

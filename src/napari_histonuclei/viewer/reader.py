@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,32 @@ import napari
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
+from npe2 import PluginManager
 
 from ..slides.formats.listing import SUFFIXES
 from ..slides.formats.opening import is_slide_folder
 from ..slides.pyramid import LazyLevel, PixelMap, lazy_pyramid
 from ..slides.slide import Slide, open_slide
 
+_IMAGE_WRITER = "napari-histonuclei.write_image"
 SLIDE_KEY = "histonuclei_slide"
 LayerData = tuple[Any, dict[str, Any], str]
 
 
+def _prefer_our_writer() -> None:
+    """Offer our writer first, since napari's would leave a broken file for a lazy layer.
+
+    Writers are offered in the order of their discovery, and there is no public way to change
+    that. Any layer that is not ours is still saved by napari's writer, to which we pass it.
+    """
+    with suppress(AttributeError):
+        PluginManager.instance()._contrib._writers.sort(
+            key=lambda one: one[-1].command != _IMAGE_WRITER
+        )
+
+
 def pyramid_data(slide: Slide, pixel_map: PixelMap | None = None) -> Any:
+    _prefer_our_writer()
     levels = lazy_pyramid(slide, pixel_map)
     return levels if len(levels) > 1 else np.asarray(levels[0])
 

@@ -131,7 +131,7 @@ def _usual_radius(radii: NDArray[np.float64]) -> float | None:
 
 def _lie_in_strips(depth: Depth, centres: Points, radii: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Tell which circles run into the next with no waist between, as along a needle biopsy."""
-    nearest = KDTree(centres).query(centres, 2)[1][:, 1].clip(max=len(centres) - 1)
+    nearest = np.asarray(KDTree(centres).query(centres, 2)[1])[:, 1].clip(max=len(centres) - 1)
     columns, rows = ((centres + centres[nearest]) / 2).round().astype(int).T
     return np.asarray(depth[rows, columns] > _WHOLE * radii)
 
@@ -181,7 +181,7 @@ def _enclose(
     mask: Mask, centres: Points, radii: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], float]:
     """Widen each circle to hold the tissue around it, and give the share of tissue held."""
-    distance, nearest = KDTree(centres).query(np.argwhere(mask)[:, ::-1])
+    distance, nearest = map(np.asarray, KDTree(centres).query(np.argwhere(mask)[:, ::-1]))
     held = distance <= _REACH * radii[nearest]
     enclosing = _OUTLINE * radii
     np.maximum.at(enclosing, nearest[held], distance[held] + 2)

@@ -164,17 +164,17 @@ class CoreGrid:
             places[:, naming.axis(line)] = indices.max() - indices if is_reversed else indices
         return self._with_places(places)
 
-    def with_empty_line(self, line: Line, before: str) -> CoreGrid:
-        """Count one more row or column just before that of the core with the id ``before``."""
-        return self._shifted(line, before, 1)
+    def with_empty_line(self, line: Line, core_id: str) -> CoreGrid:
+        """Count one more row or column just before that of a core."""
+        return self._shifted(line, core_id, 1)
 
-    def without_empty_line(self, line: Line, before: str) -> CoreGrid:
+    def without_empty_line(self, line: Line, core_id: str) -> CoreGrid:
         """Stop counting the empty row or column just before that of a core."""
-        axis, core = self.naming.axis(line), self._index(before)
+        axis, core = self.naming.axis(line), self._index(core_id)
         previous = self.places[core, axis] - 1
         if previous < 0 or previous in self.places[:, axis]:
             raise HistonucleiError(f"There is no empty {line} just before {self.cores[core].name}.")
-        return self._shifted(line, before, -1)
+        return self._shifted(line, core_id, -1)
 
     def _shifted(self, line: Line, first: str, by: int) -> CoreGrid:
         axis, places = self.naming.axis(line), self.places.copy()

@@ -47,7 +47,7 @@ def find_places(centres: Points) -> Places:
 
 def lattice_steps(centres: Points) -> Points:
     """Find the usual steps between neighbours. The first leads right, and the second down."""
-    distances, neighbours = KDTree(centres).query(centres, min(len(centres), 9))
+    distances, neighbours = map(np.asarray, KDTree(centres).query(centres, min(len(centres), 9)))
     steps = (centres[neighbours[:, 1:]] - centres[:, None]).reshape(-1, 2)
     steps = np.concatenate([steps, -steps])
     tolerance = 0.25 * np.median(distances[:, 1])

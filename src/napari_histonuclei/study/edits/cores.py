@@ -7,9 +7,9 @@ from dataclasses import replace
 from ...analyses.microarray.doubts import list_names
 from ...analyses.microarray.grid import CoreGrid
 from ...core.errors import HistonucleiError
+from ...core.geometry import resolve_region
 from ..history import Edit
 from ..state import SlideState
-from . import regions
 
 
 def set_grid(state: SlideState, grid: CoreGrid) -> Edit:
@@ -21,8 +21,10 @@ def set_grid(state: SlideState, grid: CoreGrid) -> Edit:
         raise HistonucleiError(
             f"Other regions have names that cores need: {list_names(clashes)}. Rename them first."
         )
-    added = regions.add(replace(state, regions=others), grid.regions)
-    assert added.regions is not None
-    # An unchanged core stays the same object, which is how an edit tells what it changed.
-    after = (old[one.id] if old.get(one.id) == one else one for one in added.regions[1])
-    return Edit(regions=(state.regions, tuple(after)))
+    cores = (
+        core
+        if core.id in old and old[core.id].shape is core.shape
+        else replace(core, shape=resolve_region(state.facts, core.shape))
+        for core in grid.regions
+    )
+    return Edit(regions=(state.regions, (*others, *cores)))

@@ -89,7 +89,7 @@ def _paper_style() -> Iterator[None]:
 
 
 def _render(figure: Figure) -> Image:
-    canvas = FigureCanvasAgg(figure)
+    canvas: Any = figure.canvas
     canvas.draw()
     return np.ascontiguousarray(np.asarray(canvas.buffer_rgba())[..., :3])
 
@@ -105,6 +105,7 @@ def _compose(
 ) -> Figure:
     dpi = options.dpi
     figure = Figure((options.width_mm / MM_PER_INCH, 1), dpi)
+    FigureCanvasAgg(figure)  # measures the legend, and draws with no window
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
     overlays = Overlays(axes, rgb, frame, dpi, colours)

@@ -6,11 +6,10 @@ import math
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
-from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar  # type: ignore[import-untyped]
 
 from .options import Frame
 from .overlays import POINTS_PER_INCH, Entry, shortened
@@ -48,7 +47,6 @@ def add_scale_bar(axes: Axes, frame: Frame, mpp: float, dpi: float) -> None:
 
 def add_legend(figure: Figure, entries: Sequence[Entry], above: float) -> float:
     """Put a legend ``above`` the figure's foot, and return its height. Both are in inches."""
-    renderer = FigureCanvasAgg(figure).get_renderer()
     anchor = ScaledTranslation(0, above + _PADDING, figure.dpi_scale_trans)
     columns = min(len(entries), 8)
     while True:
@@ -68,7 +66,7 @@ def add_legend(figure: Figure, entries: Sequence[Entry], above: float) -> float:
         # Set afterwards, because matplotlib drops a label that begins with an underscore.
         for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
             text.set_text(shortened(name))
-        extent = legend.get_window_extent(renderer)
+        extent = legend.get_window_extent()
         if columns == 1 or extent.width <= figure.bbox.width:
             return float(extent.height / figure.dpi + 2 * _PADDING)
         legend.remove()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import shapely
@@ -19,6 +20,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ...core.classes import NO_CLASS, as_rgb
 from ...core.errors import HistonucleiError
+from ...core.geometry import valid_area
 from ...core.maps import SlideMap
 from ...core.regions import Region
 from ..state import SlideState
@@ -124,7 +126,8 @@ class Overlays:
         class_colours = self.colours(one.region_class for one in shown)
         entries: dict[tuple[str, str], Entry] = {}
         for region, class_colour in zip(shown, class_colours, strict=True):
-            colour, dashes = region.colour or class_colour, "--" if region.is_excluded else "-"
+            colour = region.colour or class_colour
+            dashes: Literal["--", "-"] = "--" if region.is_excluded else "-"
             outline = region.shape.simplify(0.3 * self.frame.scale)
             for ring in shapely.get_rings(shapely.get_parts(outline)):
                 x, y = shapely.get_coordinates(ring).T
@@ -140,7 +143,7 @@ class Overlays:
     def _name(self, name: str, visible: BaseGeometry) -> None:
         """Write a name where its region is widest, smaller if need be, and within the picture."""
         name = shortened(name)
-        widest = shapely.maximum_inscribed_circle(visible)
+        widest = shapely.maximum_inscribed_circle([valid_area(visible)])[0]
         x, y = widest.coords[0]
         left, _, right, _ = self.frame.bounds
         letter_widths = 0.65 * max(len(name), 1)

@@ -95,3 +95,8 @@ def to_pixels_of(
     """Convert (N, 2) rows and columns in another layer to x, y in the pixels of ``image``."""
     matrix = np.linalg.inv(_world_matrix(viewer, image)) @ _world_matrix(viewer, layer)
     return _apply(matrix, rows_columns)[:, ::-1]
+
+
+def world_to_pixels(viewer: ViewerModel, image: Layer, position: ArrayLike) -> list[float]:
+    """Convert a position in the world, such as a click's, to x, y in the pixels of ``image``."""
+    return list(_apply(np.linalg.inv(_world_matrix(viewer, image)), position)[::-1])

@@ -43,6 +43,13 @@ class StainsView(LayerView):
         #: The role of the visible layer, or None for the slide itself.
         self.chosen: str | None = None
         self._drawn: Stains | None = None
+        self._reference: Stains | None = None
+
+    def use_reference(self, reference: Stains | None) -> None:
+        """Normalise to other colours, or with None to the standard ones."""
+        if reference != self._reference:
+            self._reference, self._drawn = reference, None
+            self.redraw()
 
     def choose(self, role: str | None) -> None:
         self.chosen = role
@@ -61,7 +68,10 @@ class StainsView(LayerView):
             self.layers.remove(role)
         self._drawn = stains if self.chosen else None
         if stains and self.chosen:
-            for role, image, look in zip(ROLES, stain_images(stains), _looks(stains), strict=True):
+            # New stains come here before the widget can find that the reference no longer suits.
+            suits = self._reference and self._reference.is_h_dab == stains.is_h_dab
+            images = stain_images(stains, self._reference if suits else None)
+            for role, image, look in zip(ROLES, images, _looks(stains), strict=True):
                 data = pyramid_data(self.document.slide, image)
                 options: dict[str, Any] = {
                     "cache": False,

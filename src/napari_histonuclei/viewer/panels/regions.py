@@ -27,6 +27,7 @@ from ..session import Session
 from ..shown_slide import ShownSlide
 from .classes import RegionClasses
 from .importing import ImportPanel
+from .microarray import MicroarrayPanel
 from .panel import Panel
 from .region_list import RegionList
 
@@ -71,6 +72,7 @@ class RegionsPanel(Panel):
         about_bands = Text(
             "A band along the edge of the selected regions, such as an invasive margin."
         )
+        self.microarray = MicroarrayPanel(session)
         self.classes = RegionClasses(session)
         self.colour_button = self._button(
             "Give the selected regions their own colour…", self._recolour
@@ -89,6 +91,7 @@ class RegionsPanel(Panel):
                 row(self.delete_button, self.undo_button, self.redo_button),
                 self.take_button,
                 self.jobs,
+                Folded("Tissue microarray", self.microarray),
                 Folded("Margin", about_bands, Form(self.outside, self.inside), self.band_button),
                 Folded("Classes and colours of regions", self.classes, self.colour_button),
                 Folded("Import and export regions", self.importing, self.export_button),

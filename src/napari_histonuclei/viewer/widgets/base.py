@@ -7,6 +7,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from ..controls.basic import column, only_scroll
+from ..panels.figure import FigureButton
 from ..panels.panel import Panel
 from ..panels.slide_picker import SlidePicker
 from ..session import session_for
@@ -38,7 +39,7 @@ class SlideWidget(Panel):
         self.scroll_area.setWidgetResizable(True)
         self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setLayout(column(self.scroll_area))
+        self.setLayout(column(self.scroll_area, FigureButton(self.session)))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(_LEAST_WIDTH)
         only_scroll(content)

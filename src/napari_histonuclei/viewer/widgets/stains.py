@@ -21,6 +21,7 @@ from ..controls.plots import FONT_POINTS, Picture, load_plotting
 from ..layers.stains import ROLES, stain_colour
 from ..panels.analysis_run import AnalysisRun
 from ..panels.doubts import Doubts
+from ..panels.normalising import NormalisingPanel
 from ..panels.where import Where
 from ..shown_slide import ShownSlide
 from .base import SlideWidget
@@ -45,6 +46,7 @@ class StainsWidget(SlideWidget):
         self._image_row = row("Show", self.image_choice)
         self.origin_text = Text()
         self.doubts = Doubts(self.session, self.jobs, self._separate)
+        self.normalising = NormalisingPanel(self.session)
         self.plot = Picture()
         self._plot_section = Folded("How well the colours fit", self.plot)
         self._plot_section.toggled.connect(lambda: self.refresh())
@@ -57,12 +59,14 @@ class StainsWidget(SlideWidget):
         self.apply_button = button("Apply", self.action(self._apply_edits, mpp=False))
         self.load_button = button("Load…", self.action(self._browse, mpp=False))
         self.save_button = button("Save…", self.action(self._save, mpp=False))
+        self.session.choices_changed.connect(self.refresh)
         self.lay_out(
             *(row("Colours", self.method), self.where, self.separate_button, self.jobs),
             *(
                 self._image_row,
                 self.origin_text,
                 self.doubts,
+                self.normalising,
                 self._plot_section,
                 self.where.section,
             ),
