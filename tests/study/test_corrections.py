@@ -102,6 +102,7 @@ def test_a_moved_and_renamed_slide_gets_its_work_and_typed_pixel_size_back(
     document.apply(points.check(document.state.table, field_at(document.slide, 600, 400)))
     before = state(document)
     document.close()
+    document.slide.close()  # Windows moves no open file
     moved = shutil.move(document.slide.path, tmp_path / "other name.tiff")
     again = SlideDocument(open_slide(moved), StudyFolder.current())
     assert (again.slide.mpp, again.state.table.threshold, again.problem) == (0.46, 0.4, None)
