@@ -179,7 +179,7 @@ def main():
     for step in range(1, STEPS + 1):
         chosen = rng.choice(len(sets), BATCH, p=list(SHARES.values()))
         patches, truth = zip(*(draw_patch(sets[index], rng) for index in chosen), strict=True)
-        inputs = torch.from_numpy(network_input(np.stack(patches))).permute(0, 3, 1, 2)
+        inputs = torch.from_numpy(network_input(np.stack(patches)))
         loss = loss_of(network(inputs), torch.tensor(truth, dtype=torch.float32))
         optimiser.zero_grad()
         loss.backward()

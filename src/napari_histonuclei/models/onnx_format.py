@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike, NDArray
 
-_DATA_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6}
+_DATA_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
 #: For each type of attribute, its field and its code.
 _ATTRIBUTES = {int: (3, 2), str: (4, 3), list: (8, 7)}
 _IR_VERSION = 8

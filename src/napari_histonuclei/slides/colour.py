@@ -76,7 +76,8 @@ def content_problem(rgb: NDArray[np.uint8]) -> str | None:
     """Recognise greyscale and fluorescence that were saved as RGB, from (N, 3) pixels in rows."""
     if not len(rgb):
         return None
-    high, low = rgb.max(axis=1), rgb.min(axis=1)
+    channels = np.ascontiguousarray(rgb.T)  # NumPy is slow to reduce rows of three
+    high, low = channels.max(axis=0), channels.min(axis=0)
     top = np.percentile(high, 99.5)
     midtones = np.mean((high > 0.2 * top) & (high < 0.9 * top))
     if np.mean(high - low > 1) < 0.001 and midtones > 0.05 and high.std() > 4:

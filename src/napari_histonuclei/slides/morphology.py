@@ -30,6 +30,11 @@ def sample(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: 1 + len(values) // _MOST_SAMPLES]
 
 
+def pixels_in(image: NDArray[Any], mask: Mask) -> NDArray[Any]:
+    """List the (N, C) pixels of an (H, W, C) image under a mask, far quicker than indexing does."""
+    return image.reshape(mask.size, -1).compress(mask.ravel(), axis=0)
+
+
 def _apply(operation: int, mask: Mask, radius: float) -> Mask:
     side = 2 * max(1, round(radius)) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.geometry import from_grid
 from ..stains.vectors import H_AND_E
 from .morphology import dilate
 from .slide import Slide
@@ -36,8 +37,8 @@ class Retouch:
         """Repaint the result of ``slide.read(x, y, ..., scale=scale)``, leaving that unchanged."""
         if self.surround:
             height, width = rgb.shape[:2]
-            at_x = (np.arange(x, x + width) + 0.5) * scale - 0.5
-            at_y = (np.arange(y, y + height) + 0.5) * scale - 0.5
+            at_x = from_grid(np.arange(x, x + width), scale)
+            at_y = from_grid(np.arange(y, y + height), scale)
             wholly, partly = (mask.on_grid(at_x, at_y) for mask in self.surround)
             if partly.any():
                 dark = cv2.inRange(rgb, np.zeros(3), np.multiply(self.white, _EDGE_LIGHT)) > 0
@@ -59,8 +60,8 @@ def plan_retouch(slide: Slide, tissue: TissueMask) -> Retouch:
 
 
 def _has_green_counterstain(slide: Slide, tissue: TissueMask) -> bool:
-    density = tissue_densities(slide, tissue)
-    red, green, _ = density[density.max(axis=1) > _LEAST_DENSITY].T
+    channels = np.ascontiguousarray(tissue_densities(slide, tissue).T)
+    red, green, _ = channels.compress(channels.max(axis=0) > _LEAST_DENSITY, axis=1)
     return bool(np.count_nonzero(red > _GREEN_RATIO * green) > _GREEN_SHARE * len(red))
 
 

@@ -18,6 +18,7 @@ from .formats.opening import open_source, revision_of
 from .formats.scanner import OpenSlideSource
 from .formats.scenes import require_scene
 from .identity import file_identity, pixel_identity, quick_pixel_identity
+from .morphology import pixels_in
 from .overview import Overview as Overview
 from .overview import read_overview
 from .pixel_size import PIXEL_SIZE, given_pixel_size
@@ -110,7 +111,7 @@ class Slide:
         if gaps.all():
             raise HistonucleiError(f"{self.name} is wholly transparent or empty.")
         step = max(1, max(gaps.shape) // 300)
-        return content_problem(rgb[::step, ::step][gaps[::step, ::step] == 0])
+        return content_problem(pixels_in(rgb[::step, ::step], gaps[::step, ::step] == 0))
 
     def require_brightfield(self) -> None:
         """Refuse anything but a stained slide in brightfield colour."""

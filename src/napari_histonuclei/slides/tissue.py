@@ -15,7 +15,7 @@ from ..core.warnings import ResultWarning
 from ..stains.density import density_table, optical_density
 from .grain import NEIGHBOURHOOD
 from .ink import Ink, find_ink
-from .morphology import Mask, closing, dilate, label, on_edge
+from .morphology import Mask, closing, dilate, label, on_edge, pixels_in
 from .overview import Overview
 from .slide import Slide, open_slide
 from .surround import find_surround
@@ -124,7 +124,7 @@ def tissue_densities(slide: Slide, tissue: TissueMask) -> NDArray[np.float32]:
     step = 1 + int(np.sqrt(overview.gaps.size / _MOST_SAMPLES))
     rgb = np.ascontiguousarray(overview.rgb[::step, ::step])
     y, x = ((np.arange(count) * step + 0.5) * overview.scale for count in rgb.shape[:2])
-    return optical_density(rgb, overview.white)[tissue.on_grid(x, y)]
+    return pixels_in(optical_density(rgb, overview.white), tissue.on_grid(x, y))
 
 
 def _find(slide: Slide, sensitivity: float, exclude_ink: bool) -> TissueMask:

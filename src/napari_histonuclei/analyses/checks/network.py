@@ -1,17 +1,16 @@
 """A small network that judges a patch of tissue: its scale, its blur and its number of nuclei.
 
-It runs in NumPy, since a few dozen patches take less time than loading a runtime would.
 ``scripts/train_checks.py`` trains it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
@@ -49,12 +48,13 @@ class Judgement(NamedTuple):
 
 
 def network_input(rgb: NDArray[Any]) -> NDArray[np.float32]:
-    """Turn (N, H, W, 3) RGB into red and green densities, free of the lamp and the stain's depth.
+    """Turn (N, H, W, 3) RGB into (N, 2, H, W) densities, free of the lamp and the stain's depth.
 
     Blue is left out, because JPEG blurs it most and nuclear stains absorb it least.
     """
-    density = -np.log(rgb[..., :2].astype(np.float32) + _FLARE)
-    density -= np.einsum("nhwc->nc", density)[:, None, None] / density[0, ..., 0].size
+    red_and_green = np.moveaxis(rgb, -1, 1)[:, :2].astype(np.float32, order="C")
+    density = -np.log(red_and_green + _FLARE)
+    density -= density.mean(axis=(2, 3), keepdims=True)
     return np.asarray(density / (density.std(axis=(1, 2, 3), keepdims=True) + _LEAST_CONTRAST))
 
 
@@ -62,13 +62,8 @@ def judge_patches(rgb: NDArray[np.uint8]) -> Judgement:
     """Run the network on (N, PATCH, PATCH, 3) RGB."""
     if not len(rgb):
         return Judgement(*np.empty((4, 0), np.float32))
-    weights = _weights()
-    maps = network_input(rgb)
-    for index, (_, stride) in enumerate(LAYERS):
-        maps = _convolve(maps, weights[f"{index}.kernel"], stride) + weights[f"{index}.bias"]
-        maps = np.maximum(maps, 0)
-    outputs = maps.reshape(len(rgb), -1, maps.shape[-1]) @ weights["head.kernel"]
-    log_mpp, log_precision, blur_um, log_nuclei = np.moveaxis(outputs + weights["head.bias"], -1, 0)
+    outputs = _network()(network_input(rgb))
+    log_mpp, log_precision, blur_um, log_nuclei = outputs.swapaxes(0, 1)
     # Each place in the patch votes on the scale, with a weight of its own choosing.
     votes = np.exp(log_precision)
     return Judgement(
@@ -80,18 +75,19 @@ def judge_patches(rgb: NDArray[np.uint8]) -> Judgement:
 
 
 @cache
-def _weights() -> dict[str, NDArray[np.float32]]:
-    return {name: array.astype(np.float32) for name, array in load_file(WEIGHTS_FILE).items()}
+def _network() -> Callable[[NDArray[np.float32]], NDArray[np.float32]]:
+    """Build the function from ``network_input`` to (N, 4, places) outputs."""
+    from ...models.onnx_format import Graph
 
-
-def _convolve(
-    maps: NDArray[np.float32], kernel: NDArray[np.float32], stride: int
-) -> NDArray[np.float32]:
-    """Convolve (N, H, W, C) maps with a (3, 3, C, outputs) kernel, padding with zeros."""
-    padded = np.pad(maps, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    windows = sliding_window_view(padded, kernel.shape[:3], axis=(1, 2, 3))
-    windows = windows[:, ::stride, ::stride, 0]
-    # One small product for each patch stays on this thread; a large one would wake BLAS's pool.
-    rows = windows.reshape(len(maps), -1, kernel[..., 0].size)
-    products = rows @ kernel.reshape(-1, kernel.shape[-1])
-    return np.asarray(products.reshape(*windows.shape[:3], -1))
+    weights = {name: array.astype(np.float32) for name, array in load_file(WEIGHTS_FILE).items()}
+    # A graph takes one image, so the patches are an axis of that image.
+    graph = Graph("float32", [1, "patches", 2, PATCH, PATCH])
+    maps = graph.add("Squeeze", [graph.source, np.array([0])])
+    for index, (_, stride) in enumerate(LAYERS):
+        kernel = weights[f"{index}.kernel"].transpose(3, 2, 0, 1)
+        inputs = [maps, kernel, weights[f"{index}.bias"]]
+        maps = graph.add("Relu", [graph.add("Conv", inputs, strides=[stride] * 2, pads=[1] * 4)])
+    head = weights["head.kernel"].T[..., None, None]
+    outputs = graph.add("Conv", [maps, head, weights["head.bias"]])
+    by_place = graph.add("Reshape", [outputs, np.array([0, 0, -1])])
+    return graph.compile(graph.add("Unsqueeze", [by_place, np.array([0])]))

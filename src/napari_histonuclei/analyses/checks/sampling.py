@@ -19,6 +19,11 @@ MOST_PATCHES = 64
 _GRID_POINTS = 300
 #: A patch with less tissue than this shows mostly the edge of a section or of a pen mark.
 _LEAST_TISSUE = 0.7
+#: The x and y, in a patch, of the six by six points at which that share is measured.
+_PROBES = (np.indices((6, 6)).reshape(2, -1).T + 0.5) * PATCH / 6
+#: One read is quicker than many while it holds at most this many times the patches' pixels.
+_MOST_WASTE = 3
+_NO_PATCHES = np.empty((0, PATCH, PATCH, 3), np.uint8)
 
 
 class Sample(NamedTuple):
@@ -52,18 +57,29 @@ def judge_around(
 ) -> Judgement:
     """Judge patches around some of the (N, 2) level-0 ``centres``, the same ones every time."""
     last_corner = np.floor(np.array([slide.width, slide.height]) / scale + 1e-6) - PATCH
-    patches: list[NDArray[np.uint8]] = []
-    if last_corner.min() >= 0:
-        tries = min(len(centres), 4 * MOST_PATCHES)
-        chosen = np.random.default_rng(0).choice(centres, tries, replace=False)
-        corners = np.rint(chosen / scale - PATCH / 2).clip(0, last_corner).astype(int)
-        steps = np.arange(PATCH / 12, PATCH, PATCH / 6)
-        for x, y in corners.tolist():
-            if len(patches) == MOST_PATCHES:
-                break
-            if tissue.on_grid((x + steps) * scale, (y + steps) * scale).mean() >= _LEAST_TISSUE:
-                patches.append(slide.read(x, y, PATCH, PATCH, scale=scale).rgb)
-    return judge_patches(np.array(patches, np.uint8))
+    if last_corner.min() < 0:
+        return judge_patches(_NO_PATCHES)
+    tries = min(len(centres), 4 * MOST_PATCHES)
+    chosen = np.random.default_rng(0).choice(centres, tries, replace=False)
+    corners = np.rint(chosen / scale - PATCH / 2).clip(0, last_corner).astype(int)
+    probes = (corners[:, None] + _PROBES) * scale
+    on_tissue = tissue.contains(probes.reshape(-1, 2)).reshape(probes.shape[:2])
+    corners = corners[on_tissue.mean(axis=1) >= _LEAST_TISSUE][:MOST_PATCHES]
+    return judge_patches(_read_patches(slide, corners, scale))
+
+
+def _read_patches(slide: Slide, corners: NDArray[np.int_], scale: float) -> NDArray[np.uint8]:
+    """Read the patches at (N, 2) corners: in one piece if they lie close, as in a snapshot."""
+    if not len(corners):
+        return _NO_PATCHES
+    left, top = first = corners.min(axis=0).tolist()
+    width, height = (np.ptp(corners, axis=0) + PATCH).tolist()
+    if width * height > _MOST_WASTE * len(corners) * PATCH**2:
+        return np.array(
+            [slide.read(x, y, PATCH, PATCH, scale=scale).rgb for x, y in corners.tolist()]
+        )
+    rgb = slide.read(left, top, width, height, scale=scale).rgb
+    return np.array([rgb[y : y + PATCH, x : x + PATCH] for x, y in (corners - first).tolist()])
 
 
 def _spread(start: float, stop: float, step: float) -> NDArray[np.float64]:
