@@ -166,7 +166,7 @@ def test_a_core_far_from_its_place_is_named_in_a_doubt():
 
 def test_faint_cores_are_found_so_that_a_pale_first_row_shifts_no_name():
     array = draw_array()
-    with pytest.warns(HistonucleiWarning, match="Too faint to count as tissue: A1, A2"):
+    with pytest.warns(HistonucleiWarning, match="too like pen to count as tissue: A1, A2"):
         cores = find_cores(array.rgb(faint=[f"A{n}" for n in range(1, 8)]), mpp=MPP)
     assert is_right(CoreGrid.of(cores), array)
 

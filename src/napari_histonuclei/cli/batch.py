@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..cohort.index import Entry
 
 #: Exit statuses. Status 2 is for a mistake in the command itself.
-_SOME_FAILED, _SOME_PARTLY_UNREAD = 1, 3
+_SOME_FAILED, SOME_PARTLY_UNREAD = 1, 3
 
 
 class _Terminal:
@@ -98,4 +98,4 @@ def run_batch(
     typer.echo(f"Pictures and counts: {result.report}")
     if result.failures:
         raise typer.Exit(_SOME_FAILED)
-    raise typer.Exit(_SOME_PARTLY_UNREAD if result.partly_unread else 0)
+    raise typer.Exit(SOME_PARTLY_UNREAD if result.partly_unread else 0)

@@ -11,9 +11,8 @@ import typer
 from ..core.errors import HistonucleiError
 from ..core.warnings import HistonucleiWarning
 from . import options
+from .batch import SOME_PARTLY_UNREAD
 from .console import progress_bar, warn
-
-_PARTLY_UNREAD_STATUS = 3
 
 
 def normalise(
@@ -44,4 +43,4 @@ def normalise(
         warn(warning.text)
     typer.echo(f"Saved {output}.")
     if unread:
-        raise typer.Exit(_PARTLY_UNREAD_STATUS)
+        raise typer.Exit(SOME_PARTLY_UNREAD)

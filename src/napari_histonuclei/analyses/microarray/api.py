@@ -78,16 +78,18 @@ def find_grid(
 ) -> tuple[CoreGrid, list[ResultWarning]]:
     """Find the grid, and warn of the cores that are too faint to count as tissue."""
     mpp = slide.require_mpp()
-    # In this order, so that the usual mask is the one that stays cached.
-    faint_discs = find_discs(find_tissue(slide, sensitivity=_FAINT_SENSITIVITY), mpp)
+    # With ink, which a pale and even core can be taken for. The usual mask comes last, so that it
+    # is the one that stays cached.
+    any_trace = find_tissue(slide, sensitivity=_FAINT_SENSITIVITY, exclude_ink=False)
+    faint_discs = find_discs(any_trace, mpp)
     plain = find_discs(tissue or find_tissue(slide), mpp)
     discs = _with_faint(plain, faint_discs)
     grid = grid_of(discs, slide.name).named(naming)
     faint_centres = shapely.multipoints(discs.centres[len(plain.centres) :])
     names = [core.name for core in grid.cores if core.shape.intersects(faint_centres)]
     text = (
-        f"Too faint to count as tissue: {list_names(names)}. "
-        "Raise the tissue's sensitivity, or little will be counted there."
+        f"Too faint or too like pen to count as tissue: {list_names(names)}. "
+        "Little will be counted there until you change the settings under Tissue."
     )
     return grid, [ResultWarning(TOPIC, text)] if names else []
 
