@@ -18,6 +18,9 @@ contributions:
     - id: napari-histonuclei.synthetic
       title: Open the synthetic slide
       python_name: napari_histonuclei.viewer.samples:synthetic
+    - id: napari-histonuclei.study
+      title: Study
+      python_name: napari_histonuclei.viewer.widgets.study:StudyWidget
     - id: napari-histonuclei.stains
       title: Stains
       python_name: napari_histonuclei.viewer.widgets.stains:StainsWidget
@@ -57,6 +60,8 @@ contributions:
       key: synthetic
       display_name: Synthetic slide
   widgets:
+    - command: napari-histonuclei.study
+      display_name: Study
     - command: napari-histonuclei.stains
       display_name: Stains
     - command: napari-histonuclei.detect

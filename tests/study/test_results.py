@@ -106,6 +106,7 @@ def test_figures_are_kept_but_never_those_of_work_that_changed_meanwhile(
     assert (counts, made) == ([count + 1, count + 2, count + 2], ["c.ome.tif"] * 2)
 
 
+@pytest.mark.slow
 def test_patch_areas_and_subtypes_are_in_the_same_table(study, subtype_model, opened):
     chosen = {"patches": {"stride_um": 8}, "subtype": {"model": str(subtype_model)}}
     study.choose_analyses(**chosen)
@@ -121,6 +122,7 @@ def test_patch_areas_and_subtypes_are_in_the_same_table(study, subtype_model, op
     assert set(next(study.statuses()).out_of_date) == {"patches", "subtype"}
 
 
+@pytest.mark.slow
 def test_a_subtype_that_was_stopped_early_says_so(study, subtype_model, opened):
     study.choose_analyses(subtype={"model": str(subtype_model)})
     analysis, messages = make_analysis("subtype", study.analyses["subtype"], study.folder), []

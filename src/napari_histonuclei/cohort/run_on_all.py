@@ -78,6 +78,7 @@ def run_on_all(
         except Exception as error:
             if report.cancellation:
                 raise report.cancellation from None
+            report.share(1)  # a cancellation can also break off a wait for the open document
             outcome = outcome._replace(failure=explain(error))
         outcomes.append(outcome)
         if listener:

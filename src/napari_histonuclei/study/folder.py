@@ -62,6 +62,10 @@ class StudyFolder:
             return StudyFolder(Path(chosen))
         if _choice_file().exists():
             return StudyFolder(Path(os.fsdecode(_choice_file().read_bytes())))
+        return StudyFolder.default()
+
+    @staticmethod
+    def default() -> StudyFolder:
         return StudyFolder(platformdirs.user_data_path("napari-histonuclei"))
 
     def make_current(self) -> None:

@@ -17,7 +17,6 @@ _SETTINGS_IN_WORDS = {
     "threshold": "a score threshold of {:g}",
     "stride": "a stride of {:g} pixels",
     "stride_um": "a stride of {:g} µm",
-    "most_tiles": "at most {:,} tiles for each region",
 }
 
 
@@ -86,6 +85,9 @@ def _analysis(statuses: Sequence[SlideStatus], name: str) -> list[str]:
     if ways:
         listed = "; ".join(f"with {way} on {_slides(count)}" for way, count in ways)
         sentences.append(f"{title} were analysed {listed}.")
+    judged = (row for one in results if one.provenance.judges_regions for row in one.rows)
+    if any(0 < (row["share_searched"] or 0) < 1 for row in judged):
+        sentences.append("Large regions were judged on an even sample of their tiles.")
     unfit = Counter(standing for one in statuses if (standing := one.standing(name)) != OK)
     if unfit:
         listed = "; ".join(f"{standing} on {_slides(count)}" for standing, count in unfit.items())

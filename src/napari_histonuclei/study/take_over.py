@@ -193,12 +193,13 @@ def _merge(
                 move(file, place)
                 moved.append(place)
             _list(_with_ids(contents, ids), manifest)
-            manifest.analyses = manifest.analyses or contents.analyses
+            if is_new := not manifest.analyses:
+                manifest.analyses = contents.analyses
     except BaseException:
         for place in moved:
             discard(place)
         raise
-    _take_conveniences(contents, ids, folder)
+    _take_conveniences(contents, ids, folder, is_new=is_new)
 
 
 def _list(slides: list[StudySlide], manifest: Manifest) -> None:
@@ -213,11 +214,15 @@ def _list(slides: list[StudySlide], manifest: Manifest) -> None:
     manifest.add([one for one in slides if one.id not in listed])
 
 
-def _take_conveniences(contents: Contents, ids: dict[str, str], folder: StudyFolder) -> None:
+def _take_conveniences(
+    contents: Contents, ids: dict[str, str], folder: StudyFolder, *, is_new: bool
+) -> None:
     for pixels, theirs in contents.pixels.items():
         folder.point_pixels_at(pixels, ids[theirs])
     with suppress(HistonucleiError):
         folder.recolour(contents.colours, only_new=True)
+        if contents.class_successors and is_new:
+            folder.save_class_successors(contents.class_successors)
 
 
 # Into a study of its own
@@ -236,8 +241,7 @@ def _keep_apart(
         manifest.add(contents.slides)
         manifest.update({theirs: {"path": paths.get(ours)} for theirs, ours in ids.items()})
         manifest.analyses = contents.analyses
-    _take_conveniences(contents, {theirs: theirs for theirs in ids}, staging)
-    staging.save_class_successors(contents.class_successors)
+    _take_conveniences(contents, {theirs: theirs for theirs in ids}, staging, is_new=True)
     require_writable(received := folder.path / "received")
     places = (received / name for name in numbered(safe_file_name(file.stem) or "study"))
     move(staging.path, place := next(one for one in places if not one.exists()))

@@ -22,9 +22,12 @@ _TITLE = "HistoNuclei"
 #: napari's first window is too small for a slide beside a dock.
 _SIZE = QSize(1400, 900)
 PLUGIN = "napari-histonuclei"
-WIDGETS = ("Stains", "Detect nuclei", "Correct and retrain", "Classify patches", "Predict subtype")
-#: Short, so that all five tabs fit.
-_TABS = ("Stains", "Detect", "Correct", "Patches", "Subtype")
+WIDGETS = (
+    *("Study", "Stains", "Detect nuclei", "Correct and retrain"),
+    *("Classify patches", "Predict subtype"),
+)
+#: Short, so that all of the tabs fit.
+_TABS = ("Study", "Stains", "Detect", "Correct", "Patches", "Subtype")
 
 
 def dock_widgets(viewer: napari.Viewer) -> dict[str, Any]:
@@ -83,6 +86,8 @@ def run(path: Path | None, *, sample: bool, mpp: float | None) -> None:
             session.shown.document.set_mpp(typed.mpp)
     elif sample:
         viewer.open_sample(PLUGIN, "skin")
+    else:
+        QTimer.singleShot(0, viewer.window.dock_widgets[f"Study ({PLUGIN})"].parentWidget().raise_)
     QTimer.singleShot(0, viewer.reset_view)
     # This process is ours alone. Sparing napari's own objects from collection keeps a full
     # collection from holding the window for a fifth of a second.

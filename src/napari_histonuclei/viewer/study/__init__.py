@@ -1,0 +1,1 @@
+"""The parts of the Study widget: the list of slides, Run on all, Results and handing over."""
