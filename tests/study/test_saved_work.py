@@ -218,9 +218,8 @@ def test_work_that_another_program_has_locked_is_busy_and_then_opens(document, m
         with reopened(document.slide.path) as again:
             assert "busy" in again.problem
             assert "damaged" not in again.problem
-            other.rollback()
-            again.try_again()
-            assert (again.problem, everything(again)) == (None, before)
+    with reopened(document.slide.path) as again:
+        assert (again.problem, everything(again)) == (None, before)
 
 
 def test_work_is_found_again_after_the_slide_is_anonymised(rgb, tmp_path):

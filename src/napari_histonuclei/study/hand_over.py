@@ -87,7 +87,8 @@ def _prepare_copy(file: Path, models: _Models) -> None:
             changed[name] = models.add_settings(saved.get(name, {}))
         rows = [(name, json.dumps(value)) for name, value in changed.items()]
         copy.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", rows)
-        query = "SELECT provenance FROM runs UNION SELECT json ->> 'provenance' FROM results"
+        of_results = "SELECT json_extract(json, '$.provenance') FROM results"
+        query = f"SELECT provenance FROM runs UNION {of_results}"
         for made in [json.loads(text) for (text,) in copy.execute(query)]:
             models.add_settings({made["analysis"]: {"model": made["model"]}})
         copy.execute("DELETE FROM digest")

@@ -61,14 +61,6 @@ class DocumentBase:
         #: Goes up with every change.
         self.revision = 0
         self._database: Database | None = None
-        self._open()
-
-    @classmethod
-    def holding(cls, work_file: Path) -> Self | None:
-        """Find the document of this process that has some saved work open for writing."""
-        return _holders.get(work_file)
-
-    def _open(self) -> None:
         self.state = SlideState.blank(SlideFacts.of(self.slide))
         self.history = History()
         with turn_at(self.work_file):
@@ -79,6 +71,11 @@ class DocumentBase:
                 self.problem = str(error)
             if not self.problem:
                 _holders[self.work_file] = self
+
+    @classmethod
+    def holding(cls, work_file: Path) -> Self | None:
+        """Find the document of this process that has some saved work open for writing."""
+        return _holders.get(work_file)
 
     def _load(self) -> None:
         database = self._database = Database(self.work_file)
@@ -94,13 +91,6 @@ class DocumentBase:
         if database.exists and not self._facts_are_saved:
             with suppress(HistonucleiError):  # the next edit will report it
                 self._save([])  # so that the study finds the slide at its new place
-
-    def try_again(self) -> None:
-        """Open the saved work afresh after a ``problem``, such as that it was busy."""
-        if self.problem:
-            self.close()
-            self._open()
-            self._announce(EVERYTHING)
 
     def snapshot(self) -> SlideState:
         """Copy the state for another thread."""
@@ -144,11 +134,6 @@ class DocumentBase:
         """Wait until everything is on the disk."""
         if self._database and self._database.exists and not self.problem:
             self._database.write()
-
-    def save_digest(self, content: str, revision: int) -> None:
-        """Keep figures that were worked out from a snapshot, unless they are out of date."""
-        if revision == self.revision:
-            self.save_figures(saving.digest(content))
 
     def save_figures(self, writes: Sequence[Write]) -> None:
         """Write to the digest, which is no change to the work."""

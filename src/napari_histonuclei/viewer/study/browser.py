@@ -16,7 +16,8 @@ from ...study.manifest import StudySlide
 from ...study.status import SlideStatus
 from ..controls import dialogs
 from ..controls.basic import Text, button, column, group, row
-from .live import LiveStudy, StudyPanel
+from .live import LiveStudy
+from .part import StudyPanel
 
 _ID = Qt.ItemDataRole.UserRole
 _THUMBNAIL = QSize(56, 42)

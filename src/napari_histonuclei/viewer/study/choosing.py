@@ -16,7 +16,8 @@ from ...study.slide_list import Added
 from ..controls import dialogs
 from ..controls.basic import Choice, Text, button, button_text, column, row
 from ..panels.slide_picker import load_slide, show_loaded
-from .live import LiveStudy, StudyPanel
+from .live import LiveStudy
+from .part import StudyPanel
 
 _WELCOME = (
     "A study keeps your regions, corrections and results together in one folder. "

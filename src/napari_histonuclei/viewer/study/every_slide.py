@@ -10,7 +10,8 @@ from ...study.document import Change
 from ...study.study_classes import rename_nucleus_class, rename_region_class
 from ..controls import dialogs
 from ..controls.basic import Choice, button, column, row
-from .live import LiveStudy, StudyPanel
+from .live import LiveStudy
+from .part import StudyPanel
 
 _RENAMERS = {"Nuclei": rename_nucleus_class, "Regions": rename_region_class}
 _TITLE = "A class on every slide"

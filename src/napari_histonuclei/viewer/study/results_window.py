@@ -26,7 +26,8 @@ from ..controls import dialogs
 from ..controls.basic import Choice, Text, button, column, group, row
 from .choosing import study_title
 from .group_plot import plot_by_group
-from .live import LiveStudy, StudyPanel
+from .live import LiveStudy
+from .part import StudyPanel
 from .result_rows import ResultRows, figure_columns, heading
 
 _LEVELS = {"region_class": "Each class of region", "region": "Each region", "slide": "Each slide"}

@@ -19,7 +19,8 @@ from ...study.manifest import AnalysisSettings, StudySlide
 from ..controls.basic import Choice, Text, button, column, main_button, row
 from ..controls.workers import Worker
 from ..panels.models import chosen_model, model_title
-from .live import LiveStudy, StudyPanel
+from .live import LiveStudy
+from .part import StudyPanel
 
 _CANCELLED = "Cancelled. What was finished is saved, and the next run goes on from there."
 _STEPS_FOR_A_SLIDE = 1000

@@ -15,7 +15,8 @@ from ...study.take_over import Taken
 from ..controls import dialogs
 from ..controls.basic import Text, button, column, row
 from .choosing import study_title
-from .live import LiveStudy, StudyPanel
+from .live import LiveStudy
+from .part import StudyPanel
 
 _ABOUT = (
     "One file with the regions, corrections, results and models. It holds the slides' names, "

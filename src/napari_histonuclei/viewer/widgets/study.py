@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from napari.components import ViewerModel
 
@@ -18,6 +18,9 @@ from .base import SlideWidget
 
 if TYPE_CHECKING:
     from ..study.results_window import ResultsWindow
+
+#: After the choice of study and the list.
+_PICKERS_PLACE = 2
 
 
 class StudyWidget(SlideWidget):
@@ -38,12 +41,14 @@ class StudyWidget(SlideWidget):
             Folded("Rename a class on every slide", self.classes),
         )
         # The list chooses the slide here, so the picker only asks for the pixel size, below it.
-        self.picker.choice.parentWidget().hide()
+        self.picker.choice.hide()
+        self.picker.open_button.hide()
         self.lay_out(
             *(self.chooser, self.browser, self.regions_section, self.running, self._for_slides),
             *(Folded("Hand over", self.hand_over), live.updating, live.picturing),
         )
-        self.scroll_area.widget().layout().insertWidget(2, self.picker)
+        content: Any = self.scroll_area.widget()
+        content.layout().insertWidget(_PICKERS_PLACE, self.picker)
         live.listed.connect(self.refresh)
 
     def refresh(self) -> None:
