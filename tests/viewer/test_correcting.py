@@ -43,7 +43,7 @@ def test_an_edit_that_cannot_be_saved_is_taken_back_with_a_message(user, slide_f
     assert len(user.table) == count - 2
 
 
-def test_import_counts_training_folder_and_workspace(user, slide_file, tmp_path, choose_file):
+def test_import_counts_training_folder_and_another_study(user, slide_file, tmp_path, choose_file):
     widget = user.correct
     ring = [[300, 300], [600, 300], [600, 500], [300, 500], [300, 300]]
     hole = [[400, 350], [500, 350], [500, 450], [400, 450], [400, 350]]
@@ -78,7 +78,7 @@ def test_import_counts_training_folder_and_workspace(user, slide_file, tmp_path,
     user.press(widget, widget.retraining.folder_button)
     assert len(list((tmp_path / "elsewhere").glob("corrections*/images/*.png"))) >= 1
     user.press(widget, widget.folder_button)
-    assert len(user.points.data) == 0
+    assert user.points is None
     choose_file(tmp_path / "workspace")
     user.press(widget, widget.folder_button)
     assert (user.table.source == "person").sum() == 1

@@ -160,7 +160,7 @@ def test_the_points_and_the_words_agree_on_the_detector(user, slide_file):
     user.run_detect()
     by_cnn = len(user.points.data)
     user.choose(widget.models.choice, "log")
-    widget.smallest.value = 8
+    widget.smallest.value, widget.largest.value = 14, 20
     user.run_detect()
     by_log = len(user.points.data)
     assert by_log != by_cnn
@@ -211,7 +211,7 @@ def test_classes_are_hidden_renamed_and_merged_from_the_legend(user, slide_file,
 
 
 def test_one_click_takes_the_pixel_size_that_a_warning_suggests(user, rgb, tmp_path):
-    write_pyramid(tmp_path / "wrong.ome.tif", rgb, mpp=0.05)
+    write_pyramid(tmp_path / "wrong.ome.tif", rgb, mpp=0.125)
     user.open(tmp_path / "wrong.ome.tif")
     user.run_detect()
     assert "pixel" in user.detect.doubts.text.text()
