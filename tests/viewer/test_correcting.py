@@ -7,7 +7,6 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-import shapely
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtTest import QTest
@@ -17,7 +16,6 @@ from napari_histonuclei import open_slide
 from napari_histonuclei.models.kinds import Task
 from napari_histonuclei.slides.synthetic import synthetic_tissue, write_pyramid
 from napari_histonuclei.study.document import SlideDocument
-from napari_histonuclei.training.detection.fields import field_at
 from napari_histonuclei.viewer.controls import dialogs, workers
 
 pytestmark = pytest.mark.gui
@@ -87,7 +85,8 @@ def test_import_counts_training_folder_and_another_study(user, slide_file, tmp_p
 @pytest.mark.slow
 def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path):
     path = tmp_path / "loop.ome.tif"
-    write_pyramid(path, synthetic_tissue(1024, 768, glass=False)[0], mpp=0.5)
+    rgb, _ = synthetic_tissue(1024, 768, glass=False)
+    write_pyramid(path, rgb, mpp=0.5)
     user.open(path)
     user.run_detect()
     count = len(user.table)
@@ -126,25 +125,24 @@ def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path):
     assert not user.state.corrections.fields  # most of it was out of sight
     user.key("k")
     assert len(user.state.corrections.fields) == 1
-    user.key("k")
 
-    # This user wants no nucleus with a low score, and deletes them from four fields.
-    unwanted = user.table.score.quantile(0.3)
-    for _ in range(4):
-        user.key("n")
-        field = field_at(user.shown.slide, *user.shown.layers.view().centroid.coords[0])
-        shown = user.shown.nuclei.shown
-        is_doomed = (shown.score < unwanted) & shapely.contains_xy(field, *shown.xy.T)
-        user.points.selected_data = set(np.flatnonzero(is_doomed).tolist())
-        user.key(Qt.Key.Key_Delete)
-        user.key("k")
-    count = len(user.table)
+    user.viewer.reset_view()
+    user.settle()
+    shown = user.shown.nuclei.shown
+    columns, rows = shown.xy.round().astype(int).T
+    palest_last = np.argsort(rgb[rows, columns, 1])
+    for name, chosen in (("dark", palest_last[:20]), ("pale", palest_last[-20:])):
+        QTest.keyClicks(widget.new_class, name)
+        QTest.keyClick(widget.new_class, Qt.Key.Key_Return)
+        is_chosen = np.isin(user.shown.nuclei.shown.places, shown.places[chosen])
+        user.points.selected_data = set(np.flatnonzero(is_chosen).tolist())
+        user.key("c")
     user.press(widget, widget.retraining.retrain_button)
-    assert "before" in widget.retraining.result_text.text()
+    assert "now in the list" in widget.retraining.result_text.text()
     user.press(widget, widget.retraining.use_button)
     assert user.detect.models.load().card.parent == "cnn"
     assert user.detect.result_text.text().startswith("my detector")
-    assert len(user.table) < count
+    assert (user.table["class"] == "dark").sum() > 40
     assert user.nuclei_at(first, 6).empty
     assert len(user.nuclei_at(gap, 6)) == len(user.nuclei_at(second + 6, 6)) == 1
     user.press(widget, widget.retraining.back_button)
@@ -157,7 +155,7 @@ def test_the_whole_loop_with_mouse_and_keys(user, make_napari_viewer, tmp_path):
     later.open(shutil.move(path, tmp_path / "renamed.tif"))
     pd.testing.assert_frame_equal(later.table, before)
     assert len(later.points.data) == count
-    assert "Checked fields: 4" in later.correct.fields.tally_text.text()
+    assert "Checked fields: 1" in later.correct.fields.tally_text.text()
 
 
 def test_nothing_to_learn_and_cancel_make_no_model(user, slide_file):

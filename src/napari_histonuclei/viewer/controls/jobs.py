@@ -19,7 +19,10 @@ from .workers import Cancelled, Worker, guard_window
 _logger = logging.getLogger(__name__)
 #: More at once would hold up the window.
 _ITEMS_AT_ONCE = 12
-_BAR_STEPS = 1000
+#: Any change repaints the whole window, canvas and all, which holds up the job if that is done
+#: without a graphics card. So the bar never animates, and moves only after so many seconds.
+_BAR_PAUSE_SECONDS = 0.5
+_BAR_STEPS = 100
 #: The time left is estimated after so many seconds.
 _SETTLING_SECONDS = 2
 
@@ -36,7 +39,8 @@ class JobPanel(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.bar = QProgressBar()
+        self.bar = QProgressBar(maximum=_BAR_STEPS)
+        self._moved_at = 0.0
         self.cancel_button = button("Cancel", self.cancel)
         self.message = Text()
         self._bar_row = row(self.bar, self.cancel_button)
@@ -45,7 +49,6 @@ class JobPanel(QWidget):
         self._timer = QTimer(self, interval=30)
         self._timer.timeout.connect(self._poll)
         self._running: _Running | None = None
-        self._label = ""
 
     @property
     def busy(self) -> bool:
@@ -65,9 +68,9 @@ class JobPanel(QWidget):
             raise HistonucleiError("Wait until this has finished, or cancel it.")
         guard_window(self)
         worker = Worker(work, label)
-        self._running, self._label = _Running(worker, on_result, on_items, cancelled_text), label
+        self._running = _Running(worker, on_result, on_items, cancelled_text)
         self.destroyed.connect(worker.cancelled.set)
-        self.bar.setRange(0, 0)
+        self.bar.reset()
         self.cancel_button.setEnabled(True)
         self._bar_row.setVisible(bool(label))
         self.say(label)
@@ -120,19 +123,20 @@ class JobPanel(QWidget):
                     on_result(worker.result)
 
     def _show_progress(self, worker: Worker) -> None:
-        if not worker.counting_since or not worker.total:
+        now = time.monotonic()
+        if not (worker.counting_since and worker.total):
             return
-        self.bar.setUpdatesEnabled(False)  # or it would repaint the window, canvas and all, now
-        self.bar.setRange(0, _BAR_STEPS)
+        if now - self._moved_at < _BAR_PAUSE_SECONDS:
+            return
+        self._moved_at = now
+        self.bar.setUpdatesEnabled(False)  # or it would repaint at once
         self.bar.setValue(int(_BAR_STEPS * worker.done / worker.total))
         self.bar.setUpdatesEnabled(True)
-        if worker.label != self._label:
-            self._label = worker.label
-            self.say(worker.label)
-        spent = time.monotonic() - worker.counting_since
+        text, spent = worker.label, now - worker.counting_since
         if spent > _SETTLING_SECONDS and worker.done:
             left = spent * (worker.total - worker.done) / worker.done
-            self.say(f"{self._label} About {describe_time(left)} left.")
+            text += f" About {describe_time(left)} left."
+        self.say(text)
 
     def say(self, text: str) -> None:
         self.message.say(text)

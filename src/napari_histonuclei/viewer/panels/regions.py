@@ -98,7 +98,7 @@ class RegionsPanel(Panel):
             )
         )
         session.choices_changed.connect(self.refresh)
-        session.layers_changed.connect(self.refresh)
+        session.layers_changed.connect(self._offer_other_shapes)
         session.viewer.layers.selection.events.active.connect(self._show_tool)
         self.refresh()
 
@@ -122,12 +122,15 @@ class RegionsPanel(Panel):
         for one in (self.delete_button, self.assign_button, self.band_button, self.colour_button):
             one.setEnabled(bool(shown and shown.regions.selected))
         self.export_button.setEnabled(bool(shown and shown.state.regions))
-        self.take_button.setVisible(bool(self._other_shapes()))
+        self._offer_other_shapes()
         self._show_tool()
         if shown:
             with signals_blocked(self.drawing):
                 self.drawing.setCurrentText(shown.regions.drawing)
         self._list_classes()
+
+    def _offer_other_shapes(self) -> None:
+        self.take_button.setVisible(bool(self._other_shapes()))
 
     def _show_tool(self) -> None:
         tool = self.shown.regions.tool if self.shown else None
