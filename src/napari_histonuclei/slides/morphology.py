@@ -35,6 +35,12 @@ def pixels_in(image: NDArray[Any], mask: Mask) -> NDArray[Any]:
     return image.reshape(mask.size, -1).compress(mask.ravel(), axis=0)
 
 
+def fill(rgb: NDArray[np.uint8], mask: Mask, colour: tuple[int, int, int]) -> None:
+    """Colour the pixels under a mask. A channel at a time is far quicker than all three at once."""
+    for channel, value in enumerate(colour):
+        rgb[..., channel][mask] = value
+
+
 def _apply(operation: int, mask: Mask, radius: float) -> Mask:
     side = 2 * max(1, round(radius)) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))

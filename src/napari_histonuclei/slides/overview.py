@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .glass import white_point
+from .morphology import fill
 from .resample import choose_level, read_scaled
 from .source import UNREADABLE, Source
 
@@ -64,5 +65,5 @@ def read_overview(source: Source, scale: int) -> Overview:
     if full_width % scale and width > 1:
         rgb[:, -1], gaps[:, -1] = rgb[:, -2], gaps[:, -2]
     white = white_point(rgb, gaps == 0)
-    rgb[gaps > 0] = white
+    fill(rgb, gaps > 0, white)
     return Overview(rgb, gaps, scale, white)

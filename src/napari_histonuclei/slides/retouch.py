@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..core.geometry import from_grid
 from ..stains.vectors import H_AND_E
-from .morphology import dilate
+from .morphology import dilate, fill
 from .slide import Slide
 from .surround import find_surround
 from .tissue import TissueMask, overview_mpp, tissue_densities
@@ -43,7 +43,7 @@ class Retouch:
             if partly.any():
                 dark = cv2.inRange(rgb, np.zeros(3), np.multiply(self.white, _EDGE_LIGHT)) > 0
                 rgb = rgb.copy()
-                rgb[wholly | (partly & dark)] = self.white
+                fill(rgb, wholly | (partly & dark), self.white)
         if self.green_counterstain:
             rgb = _as_hematoxylin(rgb, self.white)
         return rgb

@@ -18,7 +18,7 @@ from .formats.opening import open_source, revision_of
 from .formats.scanner import OpenSlideSource
 from .formats.scenes import require_scene
 from .identity import file_identity, pixel_identity, quick_pixel_identity
-from .morphology import pixels_in
+from .morphology import fill, pixels_in
 from .overview import Overview as Overview
 from .overview import read_overview
 from .pixel_size import PIXEL_SIZE, given_pixel_size
@@ -133,7 +133,7 @@ class Slide:
         level = choose_level(self.source.levels, scale)
         pixels = read_scaled(self.source, level, x, y, width, height, scale)
         if pixels.gaps is not None:
-            pixels.rgb[pixels.gaps > 0] = self.overview.white
+            fill(pixels.rgb, pixels.gaps > 0, self.overview.white)
         return pixels
 
     @property

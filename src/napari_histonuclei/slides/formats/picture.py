@@ -72,7 +72,8 @@ class PictureSource(Source):
         if image.mode.startswith("I"):
             return colour.to_pixels(np.asarray(part)[..., None], 65535)
         mode = "RGBA" if image.has_transparency_data else "RGB"
-        pixels = colour.to_pixels(np.asarray(part.convert(mode)), 255)
+        converted = part if part.mode == mode else part.convert(mode)  # which always copies
+        pixels = colour.to_pixels(np.asarray(converted), 255)
         if y + part.height <= rows:
             return pixels
         gaps = np.zeros(pixels.rgb.shape[:2], np.uint8) if pixels.gaps is None else pixels.gaps
