@@ -1,4 +1,4 @@
-"""The loop over slides: one that fails never stops the rest, and one that is done is not redone."""
+"""Run an analysis on many slides into a folder, in which one that is done is not redone."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from .output_folder import REPORT, SUMMARY, OutputFolder
 from .records import Context, Record, SlideTask, Target, readable
 from .result_files import withdraw
 from .scenes import expand, scenes_of
+from .slide_loop import Turn, each_slide
 
 #: The tables are rewritten this often, and less often as they grow and take longer to write.
 _SUMMARY_SECONDS = 5
@@ -136,7 +137,6 @@ class _Loop:
         self._entries: list[Entry] = []
         #: Snapshots that workers took, by position: each one's record to come, and its remarks.
         self._started: dict[int, tuple[Future[Record], list[str]]] = {}
-        self._cancellation: Exception | None = None
         self._sizes_kept = 0
 
     def run(self) -> list[Entry]:
@@ -148,9 +148,10 @@ class _Loop:
         pool = ThreadPoolExecutor(self._engine["workers"] or default_workers())
         try:
             self._start_snapshots(pool)
-            for position, run in enumerate(self._runs):
-                self._entries.append(self._entry(position, run))
-                self._listener.finished(self._entries[-1])
+            names = [run.scene.name for run in self._runs]
+            for entry in each_slide(names, self._listener.progress, self._entry, self._failed):
+                self._entries.append(entry)
+                self._listener.finished(entry)
                 pause = _SUMMARY_SECONDS + _SUMMARY_SECONDS_PER_ENTRY * len(self._entries)
                 if time.monotonic() - summarised_at > pause:
                     self._folder.summarise(self._entries[summarised:], with_report=False)
@@ -174,39 +175,27 @@ class _Loop:
                 remarks: list[str] = []
                 self._started[position] = pool.submit(run.run, alone, remarks.append), remarks
 
-    def _entry(self, position: int, run: SlideRun) -> Entry:
-        """Finish one slide, and turn its result or its failure into an entry."""
-        try:
-            record = self._record(position, run)
-        except Exception as error:
-            if self._cancellation:
-                raise self._cancellation from None
-            return self._failed(run, readable(explain(error)))
+    def _entry(self, turn: Turn) -> Entry:
+        """Finish one slide, and turn its result into an entry."""
+        run = self._runs[turn.position]
+        record = self._record(turn, run)
         given_mpp = run.mpp.value
         if given_mpp and record.mpp:
             self._sizes_kept += not math.isclose(given_mpp, record.mpp, rel_tol=_SAME_MPP_TOLERANCE)
         return Entry.of_result(run.analysis, run.scene, run.target, record)
 
-    def _record(self, position: int, run: SlideRun) -> Record:
-        def progress(done: int, total: int) -> None:
-            slides_done = position + done / max(1, total)
-            try:
-                self._listener.progress(run.scene.name, slides_done, len(self._runs))
-            except Exception as error:
-                self._cancellation = error  # which is no failure of this slide
-                raise
-
-        progress(0, 1)
-        if position not in self._started:
-            return run.run(Context(progress, self._note, self._engine), self._note)
-        future, remarks = self._started.pop(position)
+    def _record(self, turn: Turn, run: SlideRun) -> Record:
+        if turn.position not in self._started:
+            return run.run(Context(turn.part(), self._note, self._engine), self._note)
+        future, remarks = self._started.pop(turn.position)
         try:
             return future.result()
         finally:
             for remark in remarks:
                 self._note(remark)
 
-    def _failed(self, run: SlideRun, cause: str) -> Entry:
+    def _failed(self, turn: Turn, error: Exception) -> Entry:
+        run, cause = self._runs[turn.position], readable(explain(error))
         # A slide that is only out of reach keeps its files, which may be right when it is back.
         if run.scene.revision and withdraw(run.target, self._note):
             self._note(f"The last result of {run.scene.name} now has .earlier in its files' names.")

@@ -24,9 +24,11 @@ from ..study.manifest import StudySlide
 from ..study.runs import Run
 from ..study.state import SlideState
 from ..study.status import OK
+from .slide_loop import Turn, each_slide
 
 #: A slide whose pixel size or regions the user changes during its run is run again, this often.
 _ATTEMPTS = 3
+_NO_PIXEL_SIZE = "Its pixel size is unknown. Open it, and choose its magnification."
 
 
 class SlideOutcome(NamedTuple):
@@ -65,46 +67,25 @@ def run_on_all(
     analyses = [make_analysis(name, own, study.folder) for name, own in settings.items()]
     for analysis in analyses:
         analysis.settings()  # a bad model is reported before any slide is read
-    listed, outcomes = study.slides if slides is None else slides, []
-    for position, slide in enumerate(listed):
-        report = _Report(listener, slide.name, position, len(listed))
-        report.share(0)
-        outcome = SlideOutcome(slide, [])
-        try:
-            _SlideRun(study, settings, outcome, report, device, engine).run(analyses)
-        except UnknownPixelSizeError:
-            failure = "Its pixel size is unknown. Open it, and choose its magnification."
-            outcome = outcome._replace(failure=failure)
-        except Exception as error:
-            if report.cancellation:
-                raise report.cancellation from None
-            report.share(1)  # a cancellation can also break off a wait for the open document
-            outcome = outcome._replace(failure=explain(error))
+    listed = study.slides if slides is None else slides
+    analysed: list[list[str]] = [[] for _ in listed]
+
+    def work(turn: Turn) -> SlideOutcome:
+        outcome = SlideOutcome(listed[turn.position], analysed[turn.position])
+        _SlideRun(study, settings, outcome, turn, device, engine).run(analyses)
+        return outcome
+
+    def failed(turn: Turn, error: Exception) -> SlideOutcome:
+        cause = _NO_PIXEL_SIZE if isinstance(error, UnknownPixelSizeError) else explain(error)
+        return SlideOutcome(listed[turn.position], analysed[turn.position], cause)
+
+    outcomes = []
+    progress = listener.progress if listener else lambda name, done, total: None
+    for outcome in each_slide([slide.name for slide in listed], progress, work, failed):
         outcomes.append(outcome)
         if listener:
             listener.finished(outcome)
     return outcomes
-
-
-class _Report:
-    """Passes on one slide's progress, and tells a cancellation from a failure of the slide."""
-
-    def __init__(
-        self, listener: StudyListener | None, name: str, position: int, total: int
-    ) -> None:
-        self._listener, self._name, self._position, self._total = listener, name, position, total
-        self.cancellation: Exception | None = None
-
-    def share(self, done: float) -> None:
-        try:
-            if self._listener:
-                self._listener.progress(self._name, self._position + done, self._total)
-        except Exception as error:
-            self.cancellation = error
-            raise
-
-    def part(self, number: int, parts: int) -> Progress:
-        return lambda done, total: self.share((number + done / max(1, total)) / parts)
 
 
 class _SlideRun:
@@ -115,12 +96,12 @@ class _SlideRun:
         study: Study,
         settings: dict[str, dict[str, Any]],
         outcome: SlideOutcome,
-        report: _Report,
+        turn: Turn,
         device: str,
         engine: dict[str, Any],
     ) -> None:
         self._study, self._settings, self._outcome = study, settings, outcome
-        self._report, self._device, self._engine = report, device, engine
+        self._turn, self._device, self._engine = turn, device, engine
 
     def _is_due(self, analysis: Analysis) -> bool:
         status = next(self._study.statuses([self._outcome.slide]))
@@ -132,7 +113,7 @@ class _SlideRun:
         with self._study.slide_list.open(self._outcome.slide) as slide:
             for number, analysis in enumerate(due):
                 for _ in range(_ATTEMPTS):
-                    is_current = self._analyse(slide, analysis, self._report.part(number, len(due)))
+                    is_current = self._analyse(slide, analysis, self._turn.part(number, len(due)))
                     if is_current or not self._is_due(analysis):
                         break
                 self._outcome.analysed.append(analysis.name)

@@ -29,7 +29,8 @@ _LONGEST_HEADER = 100_000
 _ROWS_OF_EVIDENCE = 200
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 _TOTALS = {"total", "totals", "sum", "mean", "average", "sd", "min", "max"}
-_NAME_COLUMNS = "(class|id)$|patient|subject|case"
+_NOT_A_NAME = "|".join([r"\d*", *_TOTALS])
+_NAME_COLUMNS = "(class|id|group|arm)$|patient|subject|case"
 _GROUPED = r"[+-]?[1-9]\d{0,2}"
 
 
@@ -273,7 +274,10 @@ def _read_rows(
     cells = cells.iloc[:, : len(names)].set_axis(names, axis=1)
     is_comment = cells.iloc[:, 0].str.startswith("#") & (filled.sum(axis=1) == 1)
     # A spreadsheet's last line, or Fiji's Summarize, would pass for one more nucleus.
+    # Its word stands first, or after the row's number; beside a slide's name, "SD" is a group.
     unnamed = [i for i, name in enumerate(names[:2]) if not re.match(_NAME_COLUMNS, name)]
-    labels = cells.iloc[-8:, unnamed]
-    totals = labels.index[labels.map(lambda cell: cell.strip(": ").lower() in _TOTALS).any(axis=1)]
+    last = cells.iloc[-8:]
+    is_word = last.iloc[:, unnamed].map(lambda cell: cell.strip(": ").lower() in _TOTALS)
+    has_no_name = last.iloc[:, 0].str.strip(": ").str.lower().str.fullmatch(_NOT_A_NAME)
+    totals = last.index[is_word.any(axis=1) & has_no_name]
     return cells[filled.any(axis=1) & ~is_comment & ~cells.index.isin(totals)]

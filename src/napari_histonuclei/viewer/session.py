@@ -143,6 +143,12 @@ class Session(QObject):
     def show_slide(self, slide: Slide) -> ShownSlide | None:
         """Open a slide in place of the one that shows. Read its overview first, in a worker."""
         data, options, _ = slide_layer(slide)
+        last = self.shown
+        # napari complains of layers in different units, even for a moment.
+        if last and is_opened_by_us(last.image) and bool(last.slide.mpp) != bool(slide.mpp):
+            self._close_slide()
+            self._remove_closed_layers()
+            self.viewer.layers.remove(last.image)
         self.show_layer(self.viewer.add_image(data, **options))
         show_scale_bar(self.viewer)
         self.viewer.reset_view()

@@ -238,8 +238,6 @@ class LiveStudy(QObject):
             self.moved.emit()
             self.reload([slide_id])
             raise slide
-        if last and (last.slide.mpp is None) != (slide.mpp is None):
-            self.close_slide()  # napari complains of layers in different units
         if (shown := self.session.show_slide(slide)) and last:
             shown.regions.class_name = last.regions.class_name  # the same job goes on here
             self.session.choices_changed.emit()
