@@ -72,7 +72,7 @@ def test_a_view_gets_exactly_what_the_whole_slide_gets(slide, crowded):
     points = Nuclei.at(crowded).with_columns(row=np.arange(len(crowded)))
     measurer = Measurer(slide)
     view = measurer.in_view(points, (400, 300, 610, 450))
-    shown = measurer.as_columns(view, np.arange(len(view))).set_index("row")
+    shown = measurer.as_columns(view).set_index("row")
     assert len(shown) > 20
     assert shown.equals(whole.loc[shown.index, shown.columns])
     assert len(measurer.in_view(points, (0, 0, 5, 5))) == 0
@@ -291,6 +291,14 @@ def test_a_run_resumes_from_its_checkpoint(slide, measured, tmp_path):
     parts = job.stream(checkpoint=tmp_path / "resume")
     next(parts), next(parts), next(parts), parts.close()
     assert job.run(checkpoint=tmp_path / "resume").nuclei.equals(measured)
+
+
+def test_a_result_may_be_taken_while_tiles_still_come(slide, measured):
+    job = MeasuredDetection(tile_size=400).plan(make_scope(slide))
+    counts = []
+    result = job.run(on_part=lambda _, so_far: counts.append(len(job.result(so_far).nuclei)))
+    assert counts[0] < counts[-1]
+    assert result.nuclei.equals(measured)
 
 
 def test_jobs_can_be_sent_to_a_cluster(slide, measured):

@@ -137,7 +137,8 @@ class MeasurementJob(Job[Key, MeasuredTile, MeasuredParts]):
         )
         distances = nearest_distances(measured.xy, self._points.xy, self.measurer.mpp)
         measured = measured.with_columns(**{NEAREST: distances})
-        added = self.measurer.as_columns(measured, np.argsort(measured[_ROW]))
+        measured = measured[np.argsort(measured[_ROW])]
+        added = self.measurer.as_columns(measured)
         given = self._table.take(added.pop(_ROW).to_numpy())
         earlier = [*added.columns, *stain_columns(given.columns)]
         given = with_region_names(given.drop(columns=earlier, errors="ignore"), self.scope.regions)

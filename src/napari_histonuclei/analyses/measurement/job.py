@@ -21,6 +21,7 @@ from ..detection.job import Detection, DetectionJob
 from ..result import Result, Row
 from ..scope import Scope
 from ..summaries.counts import with_region_names
+from .collector import MeasuredDetections
 from .columns import AREA, NEAREST, ON_EDGE
 from .measurer import DEFAULT_OUTLINER, MARGIN_UM, Measurer, nearest_distances
 from .statistics import measurement_statistics
@@ -94,17 +95,21 @@ class MeasuredDetectionJob(DetectionJob):
             gaps = gaps[tile.y - wide.y :, tile.x - wide.x :]
         return DetectedTile(tile, own, self.coverage(tile, gaps))
 
+    def new_collector(self) -> MeasuredDetections:
+        empty = self.measurer.measure(NO_NUCLEI, NO_NUCLEI)
+        return MeasuredDetections(self.model.card, self.mpp, self.tile_size, empty)
+
     def nuclei(self, collected: Detections) -> Nuclei:
-        # The empty table sets the order of the columns, which a checkpoint does not keep.
-        none = self.measurer.measure(NO_NUCLEI, NO_NUCLEI)
-        nuclei = Nuclei.join([none, *(block.candidates for block in collected.blocks.values())])
+        assert isinstance(collected, MeasuredDetections)
+        nuclei = collected.measured()
         return nuclei.with_columns(**{NEAREST: nearest_distances(nuclei.xy, nuclei.xy, self.mpp)})
 
     def table(self, candidates: Nuclei) -> pd.DataFrame:
-        points = candidates.to_frame(
-            self.model.card.classes, self.mpp, row=np.arange(len(candidates))
-        )
-        measurements = self.measurer.as_columns(candidates, points.pop("row").to_numpy())
+        rows = np.arange(len(candidates))
+        points = candidates.to_frame(self.model.card.classes, self.mpp, row=rows)
+        order = points.pop("row").to_numpy()
+        in_order = candidates if np.array_equal(order, rows) else candidates[order]
+        measurements = self.measurer.as_columns(in_order)
         return pd.concat([with_region_names(points, self.scope.regions), measurements], axis=1)
 
     def result(self, collected: Detections) -> Result:

@@ -162,11 +162,11 @@ class Measurer:
         surround = (repainted != pixels.rgb).any(axis=2) * np.uint8(UNSCANNED)
         return np.asarray(surround if pixels.gaps is None else np.maximum(surround, pixels.gaps))
 
-    def as_columns(self, measured: Nuclei, rows: NDArray[np.intp]) -> pd.DataFrame:
-        """Give some rows of the measurements as a table, with the outlines last."""
+    def as_columns(self, measured: Nuclei) -> pd.DataFrame:
+        """Give the measurements as a table, with the outlines last."""
         names = [name for name in measured.columns if name not in (*NO_NUCLEI.columns, OUTLINE)]
-        columns = {name: measured[name].take(rows) for name in names}
-        columns[OUTLINE] = outline_column(measured[OUTLINE].take(rows, axis=0), self.mpp)
+        columns = {name: measured[name] for name in names}
+        columns[OUTLINE] = outline_column(measured[OUTLINE], self.mpp)
         return pd.DataFrame(columns, copy=False)
 
 
