@@ -37,15 +37,17 @@ from napari_histonuclei.slides.synthetic import write_pyramid
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 #: Runs the command, and sends itself a signal once it has saved some tiles.
 INTERRUPTED = """
-import signal, sys
+import os, signal, sys
 from napari_histonuclei.cli.main import app
 from napari_histonuclei.inference.checkpoint import Checkpoint
 
 put, saved, number = Checkpoint.put, [], int(sys.argv.pop(1))
 
 def put_then_stop(self, tile, blob):
-    if len(saved) == 4:
+    if len(saved) == 4 and number == signal.SIGINT:
         signal.raise_signal(number)
+    elif len(saved) == 4:
+        os.kill(os.getpid(), number)  # on Windows, raising it would unload libraries, and can hang
     saved.append(put(self, tile, blob))
 
 Checkpoint.put = put_then_stop
