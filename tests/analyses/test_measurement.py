@@ -345,7 +345,7 @@ def test_parquet_is_geoparquet(measured, tmp_path):
     assert hn.summarise(table).equals(hn.summarise(some))
 
 
-@pytest.mark.parametrize("ending", ["csv", "geojson"])
+@pytest.mark.parametrize("ending", ["csv", "geojson", "parquet"])
 def test_an_export_can_be_measured_again(slide, measured, tmp_path, ending):
     hn.export_nuclei(measured, tmp_path / f"nuclei.{ending}")
     again = hn.measure_nuclei(slide, tmp_path / f"nuclei.{ending}")

@@ -99,6 +99,12 @@ def test_patients_and_groups_come_from_a_table(study, tmp_path, ending):
     assert [one.patient + one.group for one in study.slides] == ["007Treated", "NATreated", ""]
 
 
+def test_a_group_named_like_a_total_is_kept(study, tmp_path):
+    (table := tmp_path / "cases.csv").write_text("slide,group\na,PR\nb,SD\nc,max\nTotal,3\n")
+    assert study.assign_from_table(table) == []
+    assert [one.group for one in study.slides] == ["PR", "SD", "max"]
+
+
 def test_a_table_that_contradicts_itself_changes_nothing(study, tmp_path):
     (table := tmp_path / "cases.csv").write_text("slide;group\nb;one\na;one\na.ome.tif;two\n")
     with pytest.raises(HistonucleiError, match="line 4: an earlier line"):

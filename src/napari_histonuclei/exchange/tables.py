@@ -188,7 +188,9 @@ def read_parquet(path: Path) -> Table:
         try:
             file = ParquetFile(stream, page_checksum_verification=True)
             require_size(path.name, file.metadata.num_rows, file.metadata.num_columns)
-            cells = file.read().to_pandas(ignore_metadata=True)
+            # Not GeoParquet's geometry, which is no text.
+            names = [one.name for one in file.schema_arrow if one.type != pa.binary()]
+            cells = file.read(names).to_pandas(ignore_metadata=True)
         except MemoryError:  # Arrow's own is also an ArrowException, but no sign of damage
             raise
         except (OSError, pa.ArrowException) as error:

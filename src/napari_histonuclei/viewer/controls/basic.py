@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -102,18 +102,22 @@ def heading(label: str) -> QLabel:
     return made
 
 
-def row(*parts: QWidget | str) -> QWidget:
-    """Put parts side by side. Text is a label, and the first control takes the spare room."""
+def row(*parts: QWidget | str, wide: Collection[QWidget] = ()) -> QWidget:
+    """Put parts side by side. Text is a label.
+
+    The spare room goes to the ``wide`` ones, or else to all if they are alike, or to the first.
+    """
     holder = QWidget()
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     controls = [part for part in parts if not isinstance(part, str)]
     are_alike = all(type(part) is type(controls[0]) for part in controls)
+    wide = wide or (controls if are_alike else controls[:1])
     for part in parts:
         if isinstance(part, str):
             layout.addWidget(QLabel(part))
         else:
-            layout.addWidget(part, int(are_alike or part is controls[0]))
+            layout.addWidget(part, int(part in wide))
     return holder
 
 

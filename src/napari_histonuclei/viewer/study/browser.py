@@ -30,7 +30,9 @@ class SlideBrowser(StudyPanel):
 
     def __init__(self, live: LiveStudy) -> None:
         super().__init__(live)
-        self.list = QListWidget(uniformItemSizes=True, iconSize=_THUMBNAIL)
+        self.list = QListWidget()
+        self.list.setUniformItemSizes(True)
+        self.list.setIconSize(_THUMBNAIL)
         self.list.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -41,9 +43,8 @@ class SlideBrowser(StudyPanel):
         self.previous_button = button("Previous", self._stepper(-1, "PgUp"), "Key: Page Up")
         self.next_button = button("Next", self._stepper(1, "PgDown"), "Key: Page Down")
         self._position = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
-        steps = row(self.previous_button, self._position, self.next_button)
-        for place in range(steps.layout().count()):
-            steps.layout().setStretch(place, 1)
+        stepping = (self.previous_button, self._position, self.next_button)
+        steps = row(*stepping, wide=stepping)
         self.fields = {"patient": QLineEdit(), "group": QLineEdit()}
         #: The slides that the fields are about.
         self._described: list[str] = []

@@ -6,7 +6,7 @@ import html
 from typing import Any
 
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 from qtpy.QtGui import QColor
 
 from ...analyses.registry import ANALYSES
@@ -78,7 +78,7 @@ class ResultRows(QAbstractTableModel):
         """Show rows in the order that the user chose, without the columns that are empty."""
         self.beginResetModel()
         is_filled = (table.notna() & table.ne("").fillna(True)).any()
-        filled = [name for name in table if is_filled[name] and name not in (*_NOT_SHOWN, *hidden)]
+        filled = [name for name in table.columns[is_filled] if name not in (*_NOT_SHOWN, *hidden)]
         # The state comes early, so that no figure is read without it.
         self.columns = list(dict.fromkeys(["slide", "status", *map(str, filled)]))
         if self._order and self._order[0] in table:
@@ -101,7 +101,7 @@ class ResultRows(QAbstractTableModel):
         is_title = role == Qt.ItemDataRole.DisplayRole and orientation == Qt.Orientation.Horizontal
         return heading(self.columns[section]) if is_title else None
 
-    def data(self, index: QModelIndex, role: int = 0) -> Any:
+    def data(self, index: QModelIndex | QPersistentModelIndex, role: int = 0) -> Any:
         column, line = self.columns[index.column()], index.row()
         if role == Qt.ItemDataRole.DisplayRole:
             return _text(column, self.table[column].iat[line])

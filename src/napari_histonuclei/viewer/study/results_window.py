@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 import shapely
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from qtpy.QtCore import QModelIndex, Qt, QTimer
-from qtpy.QtWidgets import QAbstractItemView, QPlainTextEdit, QSplitter, QTableView, QTabWidget
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QPlainTextEdit,
+    QSplitter,
+    QTableView,
+    QTabWidget,
+    QWidget,
+)
 
 from ...analyses.registry import ANALYSES
 from ...analyses.summaries.areas import UNCLASSIFIED
@@ -44,7 +52,7 @@ class ResultsWindow(StudyPanel):
 
     def __init__(self, live: LiveStudy) -> None:
         super().__init__(live)
-        self.setParent(live.parent(), Qt.WindowType.Window)
+        self.setParent(cast(QWidget, live.parent()), Qt.WindowType.Window)
         self.level, self.analysis, self.class_choice, self.figure_choice = (
             Choice() for _ in range(4)
         )
@@ -174,7 +182,9 @@ class ResultsWindow(StudyPanel):
             regions = [one for one in listed if one.name == name] or of_class
             shown.regions.select(one.id for one in regions)
             if regions:
-                shown.layers.look_at(tuple(shapely.total_bounds([one.shape for one in regions])))
+                shown.layers.look_at(
+                    shapely.GeometryCollection([one.shape for one in regions]).bounds
+                )
             else:
                 self.session.viewer.reset_view()
 

@@ -63,8 +63,7 @@ class RunPanel(StudyPanel):
             self.models[name].setPlaceholderText("Choose one for this organ")
             self.models[name].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             self.models[name].activated.connect(self.guarded(partial(self._on_model, name)))
-            lines.append(row(self.ticks[name], self.models[name]))
-            lines[-1].layout().setStretch(1, 1)
+            lines.append(row(self.ticks[name], self.models[name], wide=[self.models[name]]))
         self._details = Text()
         tip = "Give the study the models, threshold and sizes that you have used on this slide"
         self.adopt_button = button(
@@ -102,7 +101,7 @@ class RunPanel(StudyPanel):
             if name in _OFFERED
         }
         if run and not run.card.capabilities.imported:
-            own = {"model": run.card.name}
+            own: dict[str, Any] = {"model": run.card.name}
             if run.card.capabilities.has_nucleus_sizes:
                 own["sizes"] = self.session.settings(Detection.name).get("sizes")
             if run.threshold != run.card.threshold:
