@@ -56,7 +56,7 @@ class LabelledImage:
 
 
 def files_by_stem(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    files = sorted(folder.iterdir(), key=str) if folder.is_dir() else []
     return {file.stem: file for file in files if file.suffix.lower() in suffixes}
 
 

@@ -60,7 +60,7 @@ def split_named(word: str) -> str | None:
 
 
 def index_file(folder: Path) -> Path | None:
-    files = sorted(folder.iterdir(), reverse=True) if folder.is_dir() else []
+    files = sorted(folder.iterdir(), key=str, reverse=True) if folder.is_dir() else []
     return next((file for file in files if file.name.lower() == "index.csv"), None)
 
 

@@ -30,7 +30,9 @@ _INDEXES = (".vms", ".vmu", ".afi", ".ndpis")
 
 def possible_slides(folder: Path) -> Iterator[Path]:
     """A folder's subfolders and possible slides, in order, apart from DICOM files."""
-    entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith(".")]
+    # By name, since Windows orders paths without their case, and folds follow this order.
+    by_name = sorted(folder.iterdir(), key=lambda entry: entry.name)
+    entries = [entry for entry in by_name if not entry.name.startswith(".")]
     companions = {name for entry in entries for name in _companions(entry)}
     stems = {entry.stem for entry in entries if _is_whole_slide(entry)}
     for entry in entries:
