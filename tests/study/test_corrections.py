@@ -168,3 +168,14 @@ def test_tissue_that_is_erased_while_an_analysis_is_planned_stays_erased(documen
         document.paint_tissue(mask)
     document.note_tissue(planned_with)
     assert not document.state.tissue.latest.mask[60:100].any()
+
+
+def test_a_neighbour_of_an_edit_loses_a_class_that_the_next_model_does_not_know(
+    document, detect_into
+):
+    detect_into(document, "cnn-breast")
+    beside_one = document.state.table.select().xy[0] + 5
+    document.apply(points.add(document.state.table, [beside_one]))
+    assert (document.state.table.select().label < 0).sum() == 1
+    document.show_latest_run_of("cnn")
+    assert set(document.state.table.select().label) == {-1}

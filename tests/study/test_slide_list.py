@@ -99,6 +99,14 @@ def test_patients_and_groups_come_from_a_table(study, tmp_path, ending):
     assert [one.patient + one.group for one in study.slides] == ["007Treated", "NATreated", ""]
 
 
+def test_a_group_is_one_group_in_any_letter_case(study):
+    study.assign("a.ome.tif", group="treated")
+    study.assign("b.ome.tif", group="Treated ")
+    assert [one.group for one in study.slides] == ["treated", "treated", ""]
+    study.assign("a.ome.tif", "b.ome.tif", group="Treated")
+    assert [one.group for one in study.slides] == ["Treated", "Treated", ""]
+
+
 def test_a_group_named_like_a_total_is_kept(study, tmp_path):
     (table := tmp_path / "cases.csv").write_text("slide,group\na,PR\nb,SD\nc,max\nTotal,3\n")
     assert study.assign_from_table(table) == []

@@ -31,7 +31,7 @@ def test_an_edit_that_cannot_be_saved_is_taken_back_with_a_message(user, slide_f
     assert "another window" in user.correct.picker.saved_text.text()
     user.points.remove([0, 1])
     assert len(user.points.data) == len(user.table) == count
-    assert "another window" in user.correct.picker.jobs.message.text()
+    assert "another window" in user.correct.complaint.text()
     user.draw_rectangle((0, 0), (200, 200))
     assert (user.state.regions, len(user.layer("regions").data)) == ((), 0)
 

@@ -187,6 +187,9 @@ def test_the_wheel_only_scrolls_and_the_density_map_goes_with_the_points(user, s
     user.viewer.layers.remove(user.points)
     user.settle()
     assert user.layer("density") is None
+    user.press(user.detect, user.detect.picker.restore_button)
+    assert len(user.points.data) == len(user.table)
+    assert user.detect.picker.restore_button.isHidden()
 
 
 def test_classes_are_hidden_renamed_and_merged_from_the_legend(user, slide_file, monkeypatch):

@@ -52,7 +52,10 @@ def test_each_tool_draws_a_region_that_keeps_its_name_and_is_saved(user, slide_f
     select(user, 0)
     user.press(widget, panel.delete_button)
     assert names(user) == ["A2", "Tumour 3", "Stroma 1", "Stroma 2"]
-    assert user.layer("region names").features["name"].tolist()[:2] == ["A2 (Tumour)", "Tumour 3"]
+    assert user.layer("region names").features["name"].tolist()[-4:-2] == [
+        "A2 (Tumour)",
+        "Tumour 3",
+    ]
     user.key("z", CTRL)
     assert names(user)[:2] == ["Tumour 1", "A2"]
 

@@ -230,6 +230,30 @@ def test_a_slides_own_threshold_is_out_of_date_until_the_study_takes_it(
     assert (open_study(user.session.folder.path).results()["class"] == "TIL").sum() == 3
 
 
+def test_run_on_all_keeps_to_the_model_in_use_and_asks_before_changing_it(
+    new_window, choose_file, scans, monkeypatch
+):
+    user = new_window()
+    running = user.study.running
+    choose_file(scans)
+    user.push(user.study.chooser.add_folder_button)
+    user.choose(user.detect.models.choice, "cnn-breast")
+    user.detect.detect_button.click()
+    user.settle()
+    user.viewer.layers.clear()
+    user.session.last_settings.clear()  # as after a restart
+    user.session.study_changed.emit()
+    user.settle()
+    assert running.models["nuclei"].currentData() == "cnn-breast"
+
+    questions = []
+    monkeypatch.setattr(dialogs, "ask_yes", lambda *asked: questions.append(asked[-1]))
+    user.choose(running.models["nuclei"], "cnn")
+    user.press(user.study, running.run_button)
+    assert "was used on 1 slide" in questions[0]
+    assert set(open_study(user.session.folder.path).results().model.dropna()) <= {"cnn-breast", ""}
+
+
 def test_a_slide_that_was_left_is_freed(new_window, choose_file, scans):
     user = new_window()
     choose_file(scans)

@@ -25,7 +25,7 @@ _CUSTOMARY = {
         "#ffea00": ("margin",),
         "#00e5ff": ("nucleus", "benign"),
         "#4e342e": ("necrosis",),
-        "#212121": ("exclude",),
+        "#607d8b": ("exclude",),
         "#b0bec5": ("other", "empty", "undetermined"),
     }.items()
     for name in names

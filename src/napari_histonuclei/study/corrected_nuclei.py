@@ -147,6 +147,9 @@ class CorrectedNuclei:
             hidden = self.corrections.is_checked(points)
             hidden |= nearer_than(points, marks[~kept], self.reach)
             hidden |= nearer_than(points, marks[kept], _SAME_CANDIDATE_UM / self.mpp)
+            # Nobody chose a kept point's class, so it goes with the model that knew that class.
+            is_unknown = kept & ~np.isin(marks.label, our_labels)
+            marks = marks.with_columns(label=np.where(is_unknown, NO_CLASS, marks.label))
             standing = marks[marks["kind"] != Kind.DELETED].within(bounds)
             points = Nuclei.join([points[~hidden], standing])
         if len(points) and not self.excluded.is_empty:

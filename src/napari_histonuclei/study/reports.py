@@ -77,7 +77,8 @@ def marked_only_by_hand(state: SlideState, counts: pd.DataFrame) -> str:
     names = [name for label, name in classes if name in counted and label not in looked_for]
     if not (names and state.run):
         return ""
-    return f"The model does not look for {', '.join(names)}: only those you marked are counted."
+    counted_are = "only those that you marked or checked are counted"
+    return f"The model does not look for {', '.join(names)}: {counted_are}."
 
 
 def nucleus_table(state: SlideState) -> pd.DataFrame:

@@ -101,7 +101,7 @@ class SlideList:
         """Change fields of the slides that have some ids."""
         if changes:
             with changing_manifest(self.folder.path) as manifest:
-                manifest.update(changes)
+                manifest.update(_spelled_alike(changes, manifest.slides))
             self.manifest = manifest
 
     def remove(self, ids: Collection[str]) -> None:
@@ -195,3 +195,17 @@ class SlideList:
             with atomic_path(file, durable=False) as scratch:
                 picture.save(scratch, "JPEG", comment=JPEG_COMMENT)
         return file
+
+
+def _spelled_alike(
+    changes: dict[str, dict[str, Any]], slides: list[StudySlide]
+) -> dict[str, dict[str, Any]]:
+    """Spell a patient or a group as other slides do, so that "Treated" and "treated" are one."""
+    changes = {slide_id: dict(fields) for slide_id, fields in changes.items()}
+    for name in ("patient", "group"):
+        staying = (getattr(one, name) for one in slides if name not in changes.get(one.id, ()))
+        spellings = {text.casefold(): text for text in staying}
+        for fields in changes.values():
+            if name in fields:
+                fields[name] = spellings.setdefault(fields[name].casefold(), fields[name])
+    return changes

@@ -58,7 +58,7 @@ class ShownSlide:
         self.nuclei.layer_added.connect(self._bind_keys)
         self.regions.layer_added.connect(self._bind_keys)
         self._bind_keys()
-        self._show_saved_work()
+        self.show_saved_work()
 
     @property
     def state(self) -> SlideState:
@@ -68,7 +68,7 @@ class ShownSlide:
     def slide(self) -> Slide:
         return self.document.slide
 
-    def _show_saved_work(self) -> None:
+    def show_saved_work(self) -> None:
         if self.state.strokes.chunks:
             self.strokes.show()
         if self.state.tissue.painted is not None and (tissue := self.tissue.show()) is not None:
@@ -77,6 +77,12 @@ class ShownSlide:
             view.redraw()
         if self.state.has_nuclei:
             self.layers.viewer.layers.selection.active = self.nuclei.show()
+
+    @property
+    def lacks_layers(self) -> bool:
+        """Whether the user has deleted the layer of nuclei or regions that the slide has."""
+        lacks_nuclei = self.state.has_nuclei and self.nuclei.layer is None
+        return lacks_nuclei or bool(self.state.regions and self.regions.layer is None)
 
     def _on_change(self, change: Change) -> None:
         if Change.PIXEL_SIZE in change:

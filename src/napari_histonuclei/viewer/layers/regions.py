@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import shapely
-from napari.layers import Points, Shapes
+from napari.layers import Shapes
 from psygnal import Signal
 from shapely.geometry.base import BaseGeometry
 
@@ -18,11 +18,12 @@ from ...core.regions import Region
 from ...study.document import Change
 from ...study.edits import regions
 from ...study.history import Edit
+from . import region_names
 from .outlines import draw_outlines
 from .region_rings import Drawn, Ring, compare, editable_rings
 from .view import LayerView, Stage, is_mouse_down
 
-ROLE, _NAMES, _INTRICATE = "regions", "region names", "region outlines"
+ROLE, _INTRICATE = "regions", "region outlines"
 BRUSH = "Brush"
 #: Each tool's mode in napari. The brush draws a path, which is then widened.
 TOOLS = {
@@ -66,6 +67,8 @@ class RegionsView(LayerView):
         self._line = 0.0
         self._is_writing = self._is_busy = self._is_touched = False
         self._when_released = self.timer(self._commit_when_released, milliseconds=0)
+        self._after_deletion = self.timer(self._follow_visibility, milliseconds=0)
+        self.layers.deleted.connect(self._on_deleted)
 
     @property
     def layer(self) -> Shapes | None:
@@ -101,6 +104,7 @@ class RegionsView(LayerView):
             layer.events.visible.connect(self._follow_visibility)
             self.layer_added.emit()
             self.redraw()
+            self._follow_visibility()
         return layer
 
     def take_tool(self, name: str | None) -> None:
@@ -220,7 +224,8 @@ class RegionsView(LayerView):
         with_rings = {ring.region_id for ring in self._written}
         intricate = [look[:2] for id_, look in looks.items() if id_ not in with_rings]
         draw_outlines(self.layers, _INTRICATE, "Region outlines", intricate, self._line)
-        self._write_names(listed)
+        pixel = self._line / _LINE_SCREEN_PIXELS
+        region_names.draw_names(self.layers, listed, self.selected_ids, pixel)
         self.prepare_pen()
 
     def _write_rings(
@@ -259,40 +264,11 @@ class RegionsView(LayerView):
         if stale or new:
             layer.features = {"id": np.array([ring.region_id for ring in self._written], object)}
 
-    def _write_names(self, listed: tuple[Region, ...]) -> None:
-        places = shapely.get_coordinates(shapely.point_on_surface([one.shape for one in listed]))
-        texts = [_label(one) for one in listed]
-        layer = self.layers.get(_NAMES)
-        if layer is None and listed:
-            options: dict[str, Any] = {
-                "name": "Region names",
-                "size": 0,
-                "border_width": 0,
-                "face_color": "transparent",
-            }
-            layer = self.layers.add(
-                _NAMES, Points, None, ndim=2, canvas_size_limits=(0, 0), **options
-            )
-        if layer is not None and layer.metadata.get("drawn") != (
-            wanted := (places.tobytes(), texts)
-        ):
-            layer.metadata["drawn"] = wanted
-            layer.data = places[:, ::-1]
-            layer.features = {"name": np.array(texts, object)}
-            layer.text = {
-                "string": "name",
-                "color": "black",
-                "size": 11,
-                "blending": "translucent_no_depth",
-            }
-            layer.editable = False
-
     def _follow_visibility(self) -> None:
-        for other in map(self.layers.get, (_NAMES, _INTRICATE)):
-            if other is not None and self.layer is not None:
-                other.visible = self.layer.visible
+        for other in map(self.layers.get, (region_names.ROLE, _INTRICATE)):
+            if other is not None:
+                other.visible = self.layer is not None and self.layer.visible
 
-
-def _label(region: Region) -> str:
-    is_named_for_class = region.name.casefold().startswith(region.region_class.casefold())
-    return region.name if is_named_for_class else f"{region.name} ({region.region_class})"
+    def _on_deleted(self, role: str) -> None:
+        if role == ROLE:
+            self._after_deletion.start()

@@ -15,6 +15,7 @@ from ...study.runs import Run
 from ..controls.basic import Choice, Text, button, column, row
 from ..controls.dialogs import ask_open, file_kinds
 from ..session import Session
+from ..shown_slide import ShownSlide
 from .panel import Panel
 
 _ZARR_FILES = ("zarr.json", ".zattrs")
@@ -68,11 +69,17 @@ class SlidePicker(Panel):
         self.file_warnings = Text()
         self.saved_text = Text()
         self.retry_button = button("Try again", session.reopen)
+        self.restore_button = button(
+            "Show the nuclei and regions again",
+            self.action(ShownSlide.show_saved_work, mpp=False),
+            "Deleting a layer only hides them",
+        )
         self.setLayout(
             column(
                 row(self.choice, self.open_button),
                 *(self._scene_row, self._size_row, self._ask),
-                *(self.file_warnings, self.saved_text, self.retry_button, self.jobs),
+                *(self.file_warnings, self.saved_text, self.retry_button),
+                *(self.restore_button, self.jobs),
             )
         )
         session.layers_changed.connect(self._list_slides)
@@ -84,6 +91,7 @@ class SlidePicker(Panel):
             layers.index(self.shown.image) if self.shown and self.shown.image in layers else None
         )
         self.choice.offer({index: layer.name for index, layer in enumerate(layers)}, chosen)
+        self.restore_button.setVisible(bool(self.shown and self.shown.lacks_layers))
 
     def refresh(self) -> None:
         self._list_slides()

@@ -69,5 +69,7 @@ def plot_by_group(
     shown = usable["slide_id"].nunique()
     caption = f"{describe_count(shown, 'slide')}. Lines are medians."
     if left_out := rows["slide_id"].nunique() - shown:
-        caption += f" {left_out:,} more left out: no such figure, or not up to date."
+        caption += f"\n{left_out:,} more are not up to date, or have no value."
+    if warned := usable.loc[usable["warnings"].fillna("") != "", "slide_id"].nunique():
+        caption += f"\nThe table has warnings for {warned:,} of those shown."
     axes.set_xlabel(caption, size="small")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from ...models.devices import choose_device
 from ...study.api import Study
 from ...study.document import Change
 from ...study.manifest import AnalysisSettings, StudySlide
+from ..controls import dialogs
 from ..controls.basic import Choice, Text, button, column, main_button, row
 from ..controls.workers import Worker
 from ..panels.models import chosen_model, model_title
@@ -77,18 +79,40 @@ class RunPanel(StudyPanel):
         self.results_button = main_button("Results", self.guarded(show_results))
         buttons = row(self.run_button, self.results_button)
         self.setLayout(column(*lines, self._details, self.adopt_button, buttons, self.jobs))
+        live.updated.connect(lambda _: self.refresh())
         self.refresh()
 
     def _usual(self, name: str) -> dict[str, Any]:
         return {"model": chosen_model(self.session, _OFFERED[name])}
 
     def _chosen(self) -> AnalysisSettings:
-        """Give the study's analyses. Until it has chosen any, they follow the shown slide."""
-        return (
-            self.live.analyses
-            or self._on_this_slide()
-            or {Detection.name: self._usual(Detection.name)}
-        )
+        """Give the study's analyses. Until it has chosen any, they follow its slides."""
+        if chosen := self.live.analyses or self._on_this_slide():
+            return chosen
+        used = Counter(self._models_used(Detection.name, self.live.slides)).most_common(1)
+        return {Detection.name: {"model": used[0][0]} if used else self._usual(Detection.name)}
+
+    def _models_used(self, name: str, slides: Sequence[StudySlide]) -> list[str]:
+        """List the model of each slide's result, if it has one and the study has that model."""
+        task = _OFFERED[name].task
+        known = self.session.folder.model_names(task) if task else []
+        statuses = filter(None, (self.live.statuses.get(slide.id) for slide in slides))
+        results = filter(None, (status.digest.analyses.get(name) for status in statuses))
+        return [one.provenance.model for one in results if one.provenance.model in known]
+
+    def _may_change_models(self, slides: Sequence[StudySlide]) -> bool:
+        """Ask before results of other models give way to those of the study's."""
+        for name, settings in self._chosen().items():
+            model = settings.get("model", getattr(ANALYSES[name], "model", ""))
+            used = self._models_used(name, slides) if name in _OFFERED else []
+            if others := [one for one in used if one != model]:
+                question = (
+                    f"Another model, such as '{model_title(others[0])}', was used on "
+                    f"{describe_count(len(others), 'slide')}. Use '{model_title(model)}' instead?"
+                )
+                if not dialogs.ask_yes(self, "Run on all", question):
+                    return False
+        return True
 
     def _on_this_slide(self) -> AnalysisSettings:
         """Give the settings of what has been run on the shown slide."""
@@ -157,8 +181,10 @@ class RunPanel(StudyPanel):
         self._choose(self._chosen() | self._on_this_slide())
 
     def _run(self) -> None:
-        self._choose(self._chosen())
         slides = selected if len(selected := self._selected()) > 1 else self.live.slides
+        if not self._may_change_models(slides):
+            return
+        self._choose(self._chosen())
 
         def work(study: Study, worker: Worker) -> list[SlideOutcome]:
             return run_on_all(study, slides, _Listener(worker), device=choose_device("auto"))

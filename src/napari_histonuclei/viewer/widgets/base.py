@@ -6,7 +6,7 @@ from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
-from ..controls.basic import column, only_scroll
+from ..controls.basic import Text, column, only_scroll
 from ..panels.figure import FigureButton
 from ..panels.panel import Panel
 from ..panels.slide_picker import SlidePicker
@@ -22,12 +22,17 @@ class SlideWidget(Panel):
         super().__init__(session_for(napari_viewer))
         self.picker = SlidePicker(self.session)
         self.scroll_area = QScrollArea()
-        self.session.failed.connect(self.picker.jobs.complain)
+        # Below the rest, so that no button moves from under the pointer when it appears.
+        self.complaint = Text()
+        self.complaint.setMargin(8)
+        self.session.failed.connect(self._complain)
         self.session.changed.connect(self._clear_complaint)
 
+    def _complain(self, text: str) -> None:
+        self.complaint.say(text, problem=True)
+
     def _clear_complaint(self) -> None:
-        if not self.picker.jobs.busy:
-            self.picker.jobs.say("")
+        self.complaint.say("")
 
     def lay_out(self, *parts: QWidget) -> None:
         content = QWidget()
@@ -39,7 +44,7 @@ class SlideWidget(Panel):
         self.scroll_area.setWidgetResizable(True)
         self.scroll_area.setFrameShape(QFrame.Shape.NoFrame)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setLayout(column(self.scroll_area, FigureButton(self.session)))
+        self.setLayout(column(self.scroll_area, self.complaint, FigureButton(self.session)))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(_LEAST_WIDTH)
         only_scroll(content)

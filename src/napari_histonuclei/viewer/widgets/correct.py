@@ -35,6 +35,9 @@ class CorrectWidget(SlideWidget):
         self.select_button = button(
             "Select  [3]", select, "Drag a point to move it, or drag a box around several"
         )
+        self._tools = {"add": self.add_button, "select": self.select_button}
+        for tool in self._tools.values():
+            tool.setCheckable(True)
         self.delete_button = button(
             "Delete  [Del]", self.action(self._delete), "Delete the selected points"
         )
@@ -43,6 +46,7 @@ class CorrectWidget(SlideWidget):
         self.classes = Choice()
         self.classes.setToolTip("The class of new points. The X key steps to the next one.")
         self.classes.currentIndexChanged.connect(self._on_class)
+        self.class_hint = Text()
         self.assign_button = button("Give to selected  [C]", self.action(self._assign))
         self.new_class = QLineEdit(placeholderText="Name a new class", maxLength=60)
         self.new_class.returnPressed.connect(self.action(self._add_class))
@@ -58,6 +62,7 @@ class CorrectWidget(SlideWidget):
         )
         self._keyed: Points | None = None
         session.layers_changed.connect(self._bind_keys)
+        session.viewer.layers.selection.events.active.connect(self._show_tool)
         exchange = (
             self.importing,
             self.retraining.folder_button,
@@ -70,6 +75,7 @@ class CorrectWidget(SlideWidget):
             row(self.undo_button, self.redo_button),
             row(self.classes, self.assign_button),
             row(self.new_class, button("Add class", self.action(self._add_class))),
+            self.class_hint,
             self.jobs,
             *(heading("2. Check fields"), self.fields),
             *(heading("3. Retrain"), self.retraining),
@@ -94,6 +100,17 @@ class CorrectWidget(SlideWidget):
             self.classes.setItemIcon(index, swatch(colour))
         self._on_class()
         self._bind_keys()
+        self._show_tool()
+
+    def _tool(self) -> str | None:
+        """Give the Nuclei layer's mode, if that layer is the one that a click goes to."""
+        layer = self.shown.nuclei.layer if self.shown else None
+        is_active = layer is not None and self.session.viewer.layers.selection.active is layer
+        return str(layer.mode) if layer is not None and is_active else None
+
+    def _show_tool(self) -> None:
+        for mode, tool in self._tools.items():
+            tool.setChecked(mode == self._tool())
 
     def _bind_keys(self) -> None:
         layer = self.shown.nuclei.layer if self.shown else None
@@ -101,6 +118,7 @@ class CorrectWidget(SlideWidget):
             self._keyed = layer
             return
         self._keyed = layer
+        layer.events.mode.connect(self._show_tool)
         keys = {
             "K": self.fields.check_button.click,
             "N": self.fields.next_button.click,
@@ -113,6 +131,8 @@ class CorrectWidget(SlideWidget):
     def _on_class(self) -> None:
         if self.shown:
             self.shown.nuclei.class_name = self.classes.currentData() or ""
+        is_unchosen = self.classes.count() > 1 and not self.classes.currentData()
+        self.class_hint.say("Choose a class, or new points are counted in none." * is_unchosen)
 
     def _next_class(self) -> None:
         self.classes.setCurrentIndex((self.classes.currentIndex() + 1) % self.classes.count())
@@ -125,7 +145,9 @@ class CorrectWidget(SlideWidget):
         self.classes.setCurrentIndex(1 + shown.state.corrections.class_list.label(name))
 
     def _take_tool(self, mode: str, shown: ShownSlide) -> None:
-        shown.layers.activate(shown.nuclei.show(), mode)
+        """Take up a tool, or put it down so that dragging pans again."""
+        wanted = "pan_zoom" if mode == self._tool() else mode
+        shown.layers.activate(shown.nuclei.show(), wanted)
 
     def _delete(self, shown: ShownSlide) -> None:
         shown.document.apply(points.delete(shown.state.table, _selection(shown)))
