@@ -84,6 +84,17 @@ def test_a_region_is_cut_reshaped_and_given_a_margin(user, slide_file):
     assert (moved.id, len(moved.shape.interiors)) == (region.id, 1)
     assert moved.shape.area == pytest.approx(170_000, rel=0.02)
 
+    user.press(widget, panel.tools["Move"])
+    user.click((100, 100))
+    assert not panel.delete_button.isEnabled()
+    user.click((300, 300))
+    assert panel.delete_button.isEnabled()
+    user.hover((300, 300))
+    user.drag((300, 300), (300, 350))
+    user.settle()
+    [shifted] = user.state.regions
+    assert (shifted.shape ^ shapely.affinity.translate(moved.shape, 0, 50)).area < 3000
+
     panel.outside.value, panel.inside.value = 50, 0
     user.press(widget, panel.band_button)
     band = user.state.regions[1].shape

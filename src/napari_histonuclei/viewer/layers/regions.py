@@ -33,7 +33,10 @@ TOOLS = {
     "Ellipse": "add_ellipse",
     BRUSH: "add_path",
     "Adjust": "direct",
+    "Move": "select",
 }
+#: The modes in which a click selects a region.
+_PICKING = ("direct", "select")
 _LINE_SCREEN_PIXELS = 2.5
 #: Lines are made again once the zoom has changed this many times over.
 _ZOOM_TOLERANCE = 1.6
@@ -65,7 +68,7 @@ class RegionsView(LayerView):
         #: By id, all that decides how a region's rings look.
         self._looks: dict[str, tuple[BaseGeometry, str, float]] = {}
         self._line = 0.0
-        self._is_writing = self._is_busy = self._is_touched = False
+        self._is_writing = self._is_busy = self._is_touched = self._is_picking = False
         self._when_released = self.timer(self._commit_when_released, milliseconds=0)
         self._after_deletion = self.timer(self._follow_visibility, milliseconds=0)
         self.layers.deleted.connect(self._on_deleted)
@@ -101,6 +104,7 @@ class RegionsView(LayerView):
             self._written, self._looks, self._is_busy = [], {}, False
             layer.events.data.connect(self._on_data)
             layer.events.mode.connect(self._on_mode)
+            layer.mouse_drag_callbacks.append(self._on_pressed)
             layer.events.visible.connect(self._follow_visibility)
             self.layer_added.emit()
             self.redraw()
@@ -136,11 +140,32 @@ class RegionsView(LayerView):
             self._when_released.start(0)
             self.choices_changed.emit()
 
+    def _on_pressed(self, layer: Shapes, event: Any) -> None:
+        if layer.mode in _PICKING and not self.is_closed:
+            self._is_picking = True
+            self._when_released.start(0)
+
     def _commit_when_released(self) -> None:
         if is_mouse_down():
             self._when_released.start(50)
-        else:
-            self.commit()
+            return
+        layer, picked = self.layer, None
+        if self._is_picking and layer is not None:
+            picked = dict.fromkeys(layer.features["id"].iloc[sorted(layer.selected_data)])
+        self._is_picking = False
+        self.commit()
+        if picked is not None:
+            self.select(picked)
+        self._show_handles()
+
+    def _show_handles(self) -> None:
+        """Select in the layer every outline of the selected regions, so that they move as one."""
+        layer = self.layer
+        if layer is not None and layer.mode in _PICKING and not (self._is_busy or self._is_picking):
+            rings = enumerate(self._written)
+            rows = {row for row, ring in rings if ring.region_id in self.selected_ids}
+            if rows != set(layer.selected_data):
+                layer.selected_data = rows
 
     def commit(self) -> None:
         layer = self.layer
@@ -226,6 +251,7 @@ class RegionsView(LayerView):
         draw_outlines(self.layers, _INTRICATE, "Region outlines", intricate, self._line)
         pixel = self._line / _LINE_SCREEN_PIXELS
         region_names.draw_names(self.layers, listed, self.selected_ids, pixel)
+        self._show_handles()
         self.prepare_pen()
 
     def _write_rings(

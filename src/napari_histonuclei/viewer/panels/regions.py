@@ -37,7 +37,8 @@ _TIPS = {
     "Lasso": "Hold the button down and draw around the area",
     "Polygon": "Click each corner, and double-click the last",
     BRUSH: "Paint the area. Strokes that touch the selected region add to it",
-    "Adjust": "Click an outline, then drag it or its corners",
+    "Adjust": "Click an outline, then drag its corners",
+    "Move": "Click an outline, then drag it, or resize it by its handles",
 }
 
 
@@ -84,7 +85,7 @@ class RegionsPanel(Panel):
         self.setLayout(
             column(
                 row("Class", self.class_choice, self.assign_button),
-                group(row(*tools[:3]), row(*tools[3:])),
+                group(row(*tools[:4]), row(*tools[4:])),
                 self._brush_row,
                 row("Drawing", self.drawing),
                 self.list,
