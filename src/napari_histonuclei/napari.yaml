@@ -30,6 +30,9 @@ contributions:
     - id: napari-histonuclei.correct
       title: Correct and retrain
       python_name: napari_histonuclei.viewer.widgets.correct:CorrectWidget
+    - id: napari-histonuclei.measure
+      title: Measure nuclei
+      python_name: napari_histonuclei.viewer.widgets.measure:MeasureWidget
     - id: napari-histonuclei.patches
       title: Classify patches
       python_name: napari_histonuclei.viewer.widgets.patches:PatchesWidget
@@ -68,6 +71,8 @@ contributions:
       display_name: Detect nuclei
     - command: napari-histonuclei.correct
       display_name: Correct and retrain
+    - command: napari-histonuclei.measure
+      display_name: Measure nuclei
     - command: napari-histonuclei.patches
       display_name: Classify patches
     - command: napari-histonuclei.subtype

@@ -9,7 +9,7 @@ from typing import Any
 import napari
 from napari.settings import get_settings
 from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtWidgets import QTabWidget
+from qtpy.QtWidgets import QTabBar, QTabWidget
 
 from ..slides.pixel_size import given_pixel_size
 from .panels.figure import FigureButton
@@ -24,10 +24,12 @@ _SIZE = QSize(1400, 900)
 PLUGIN = "napari-histonuclei"
 WIDGETS = (
     *("Study", "Stains", "Detect nuclei", "Correct and retrain"),
-    *("Classify patches", "Predict subtype"),
+    *("Measure nuclei", "Classify patches", "Predict subtype"),
 )
 #: Short, so that all of the tabs fit.
-_TABS = ("Study", "Stains", "Detect", "Correct", "Patches", "Subtype")
+_TABS = ("Study", "Stains", "Detect", "Correct", "Measure", "Patches", "Subtype")
+#: napari's own padding would cut the titles short.
+_TAB_STYLE = "QTabBar::tab { padding: 3px 1px }"
 
 
 def dock_widgets(viewer: napari.Viewer) -> dict[str, Any]:
@@ -41,6 +43,8 @@ def dock_widgets(viewer: napari.Viewer) -> dict[str, Any]:
     window = front.parentWidget()
     window.setTabPosition(Qt.DockWidgetArea.RightDockWidgetArea, QTabWidget.TabPosition.North)
     window.resizeDocks([front], [370], Qt.Orientation.Horizontal)
+    for bar in window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+        bar.setStyleSheet(_TAB_STYLE)
     front.raise_()
     return {name: widget for name, (_, widget) in docked.items()}
 

@@ -18,6 +18,7 @@ from .layers.appearance import Appearance
 from .layers.density import DensityView
 from .layers.fields import FieldsView
 from .layers.maps import MapsView
+from .layers.measured import MeasuredView
 from .layers.nuclei import NucleiView
 from .layers.painted import StrokesView, TissueView
 from .layers.regions import RegionsView
@@ -51,9 +52,10 @@ class ShownSlide:
         self.fields = FieldsView(stage)
         self.nuclei = NucleiView(stage)
         self.density = DensityView(stage, self.nuclei)
+        self.measured = MeasuredView(stage, self.nuclei)
         self._views = (
             *(self.stains, self.maps, self.tissue, self.strokes),
-            *(self.regions, self.fields, self.nuclei, self.density),
+            *(self.regions, self.fields, self.nuclei, self.density, self.measured),
         )
         self.nuclei.layer_added.connect(self._bind_keys)
         self.regions.layer_added.connect(self._bind_keys)

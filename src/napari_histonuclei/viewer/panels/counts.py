@@ -20,7 +20,7 @@ from ..session import Session
 from ..shown_slide import ShownSlide
 from .panel import Follower, Panel
 
-_LEVELS: dict[Level, str] = {
+LEVEL_TITLES: dict[Level, str] = {
     "region": "Each region",
     "region_class": "Each class of region",
     "slide": "The whole slide",
@@ -43,7 +43,7 @@ class CountsPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.level = Choice()
-        self.level.offer(_LEVELS, "region")
+        self.level.offer(LEVEL_TITLES, "region")
         self.level.currentIndexChanged.connect(self._fill)
         self._level_row = row("For", self.level)
         self.table = QTableWidget(0, len(_COLUMNS))
