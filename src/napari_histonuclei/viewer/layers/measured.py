@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from napari.utils.colormaps import ensure_colormap
 from numpy.typing import NDArray
-from psygnal import Signal
+from qtpy.QtCore import QObject, Signal
 from qtpy.QtGui import QCursor
 from qtpy.QtWidgets import QToolTip
 
@@ -59,15 +59,22 @@ class Colouring(NamedTuple):
         return bool(np.isfinite(self.chosen).any())
 
 
+class _Signals(QObject):
+    """Qt's own, since Qt drops the connections of a widget that is closed."""
+
+    updated = Signal()
+
+
 class MeasuredView(LayerView):
     """It does nothing until it is turned on, and then outlines the points that are shown."""
 
     watches = Change.NUCLEI | Change.CLASSES | Change.TISSUE | Change.RESULTS
-    #: It was turned on or off, or has other ``nuclei`` or another ``note``.
-    updated = Signal()
 
     def __init__(self, stage: Stage, points: NucleiView) -> None:
         super().__init__(stage)
+        self._signals = _Signals()
+        #: It was turned on or off, or has other ``nuclei`` or another ``note``.
+        self.updated = self._signals.updated
         self.is_on = False
         #: Those in view, with their measurements.
         self.nuclei = NO_NUCLEI

@@ -61,7 +61,7 @@ class OutlinePanel(Panel):
         self._whole_slide: pd.DataFrame | None = None
         self._set_column(_BY_CLASS)
         if self.shown:
-            self.shown.measured.updated.connect(self.refresh, unique=True)
+            self.shown.measured.updated.connect(self.refresh)
 
     def use_whole_slide(self, nuclei: pd.DataFrame | None) -> None:
         """Take the slide's measured nuclei for the histogram, or None once they are outdated."""
