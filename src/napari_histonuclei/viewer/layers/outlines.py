@@ -41,4 +41,5 @@ def draw_outlines(
     else:
         layer.data = edges
         layer.edge_color = colours
-        layer.edge_width = width
+        if not np.isclose(layer.edge_width, width):  # setting it redraws the slow thumbnail
+            layer.edge_width = width
