@@ -6,6 +6,7 @@ import pytest
 import shapely
 
 from napari_histonuclei import HistonucleiError, Region, find_tissue, open_slide
+from napari_histonuclei.core.geometry import pixel_box
 from napari_histonuclei.study import reports
 from napari_histonuclei.study.document import SlideDocument
 from napari_histonuclei.study.edits import classes, points, regions
@@ -179,3 +180,17 @@ def test_a_neighbour_of_an_edit_loses_a_class_that_the_next_model_does_not_know(
     assert (document.state.table.select().label < 0).sum() == 1
     document.show_latest_run_of("cnn")
     assert set(document.state.table.select().label) == {-1}
+
+
+@pytest.mark.parametrize(
+    ("left", "other_class", "is_said"),
+    [(150, "Stroma", True), (199, "Stroma", False), (150, "tumour", False), (150, "Margin", False)],
+)
+def test_regions_of_two_classes_that_overlap_are_named(document, left, other_class, is_said):
+    drawn = [
+        Region(pixel_box(0, 0, 200, 200), "A", "Tumour"),
+        Region(pixel_box(left, 0, 200, 200), "B", other_class),
+    ]
+    document.apply(regions.add(document.state, drawn))
+    said = reports.doubts(document.state, reports.nucleus_counts(document.state))
+    assert any("B and A overlap" in text for text in said) == is_said

@@ -14,6 +14,8 @@ from .geometry import join_areas, valid_area
 
 #: The class of regions that are taken out of every count, map and training.
 EXCLUDE = "Exclude"
+#: The class of a band along another region's edge.
+MARGIN = "Margin"
 #: QuPath's name for that class.
 QUPATH_IGNORE = "Ignore*"
 

@@ -115,7 +115,7 @@ def _of_nuclei(state: SlideState) -> AnalysisDigest:
             rows=_rows(counts),
         )
     warnings = [warning.text for warning in run.provenance.warnings]
-    warnings.append(reports.marked_only_by_hand(state, counts))
+    warnings += [reports.marked_only_by_hand(state, counts), reports.overlapping_classes(state)]
     if run.card.capabilities.imported:
         warnings.append("The nuclei were imported, so the area that was searched is unknown.")
     is_unsearched = not run.card.capabilities.imported and not state.table.summary().tissue_mm2

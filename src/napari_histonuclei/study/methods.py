@@ -51,7 +51,7 @@ def _regions(statuses: Sequence[SlideStatus]) -> str:
         classes = sorted({name for one in digests for name in one.region_classes})
         named = f" ({', '.join(classes)})" if classes else ""
         regions = describe_count(sum(drawn), "region")
-        sentences.append(f"Figures are for {regions}{named} on {_slides(len(drawn))}")
+        sentences.append(f"Results are for {regions}{named} on {_slides(len(drawn))}")
         rest = len(digests) - len(drawn)
         sentences[0] += f", and for all of the tissue on {_slides(rest)}." if rest else "."
     if excluded := sum(one.exclusions > 0 for one in digests):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from ..analyses.result import Provenance
 from ..analyses.summaries.areas import LEVELS, Level, summary_areas
@@ -17,7 +18,7 @@ from ..analyses.summaries.counts import (
 )
 from ..analyses.summaries.map_areas import measure_map
 from ..analyses.summaries.searched import SearchedTissue, blank_samples, searched_within
-from ..core.regions import included_regions, regions_digest
+from ..core.regions import MARGIN, included_regions, regions_digest
 from ..core.warnings import ResultWarning
 from ..core.wording import describe_share
 from ..slides.tissue import TissueMask
@@ -26,6 +27,8 @@ from .state import SlideState
 
 #: A share of the tissue above this differs from all of it only by rounding at the edges.
 ALL_SEARCHED = 0.995
+#: Outlines that were drawn to meet overlap by less than this share of the smaller region.
+_SLIGHT_OVERLAP = 0.02
 
 
 def _tissue(state: SlideState) -> TissueMask:
@@ -152,9 +155,27 @@ def unsearched_now(state: SlideState) -> str:
     return unsearched(state, pd.DataFrame(rows, columns=columns))
 
 
+def overlapping_classes(state: SlideState) -> str:
+    """Say if regions of two classes share an area, other than a margin, which is meant to."""
+    regions = [
+        one
+        for one in included_regions(state.regions)
+        if one.region_class.casefold() not in ("", MARGIN.casefold())
+    ]
+    shapes = np.array([one.shape for one in regions], object)
+    for pair in shapely.STRtree(shapes).query(shapes).T:
+        first, second = (regions[index] for index in pair)
+        if first.region_class.casefold() < second.region_class.casefold():
+            smaller_area = min(first.shape.area, second.shape.area)
+            if (first.shape & second.shape).area > _SLIGHT_OVERLAP * smaller_area:
+                return f"{first.name} and {second.name} overlap. What lies in both counts in both."
+    return ""
+
+
 def doubts(state: SlideState, counts: pd.DataFrame, model_digest: str = "") -> list[str]:
     """List everything that should be said beside the counts of nuclei."""
     texts = [warning.text for warning in nucleus_warnings(state)]
     if state.run and (reason := out_of_date(state, state.run.provenance, model_digest)):
         texts.append(f"Out of date. {reason}")
-    return [*texts, *filter(None, [unsearched(state, counts), marked_only_by_hand(state, counts)])]
+    more = unsearched(state, counts), marked_only_by_hand(state, counts), overlapping_classes(state)
+    return [*texts, *filter(None, more)]

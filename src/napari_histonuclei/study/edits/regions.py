@@ -15,6 +15,7 @@ from ...core.geometry import valid_area, whole_slide
 from ...core.maps import SlideMap
 from ...core.regions import (
     EXCLUDE,
+    MARGIN,
     Region,
     band_around,
     is_exclusion,
@@ -23,8 +24,6 @@ from ...core.regions import (
 )
 from ..history import Edit
 from ..state import SlideState
-
-MARGIN = "Margin"
 
 
 def region_classes(regions: Iterable[Region]) -> list[str]:

@@ -56,7 +56,7 @@ class DetectWidget(SlideWidget):
         self.result_text = Text()
         self.doubts = Doubts(session, self.jobs, self._detect)
         self._unsearched = ""
-        self.share_follower = Follower(session, reports.unsearched_now, self._show_unsearched)
+        self.share_follower = Follower(session, _remarks_on_area, self._show_unsearched)
         self.threshold = slider(round(100 * LOWEST_SCORE), 95, 25)
         self.threshold.valueChanged.connect(self.action(self._set_threshold))
         self._threshold_text = Text("Threshold")
@@ -222,6 +222,10 @@ class DetectWidget(SlideWidget):
                 export_nuclei, path=path, origin=state.facts.bounds_origin, class_colours=colours
             )
             self.save_file(path, lambda: write(reports.nucleus_table(state)))
+
+
+def _remarks_on_area(state: SlideState) -> str:
+    return f"{reports.unsearched_now(state)} {reports.overlapping_classes(state)}".strip()
 
 
 def _warm_up(detector: Detector, slide: Slide, tissue: TissueChoice, _: Worker) -> None:
