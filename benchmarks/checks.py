@@ -29,13 +29,16 @@ def warnings_of(rgb, mpp):
 
 def try_warnings(image):
     rgb, mpp = cv2.imread(image.picture, cv2.IMREAD_COLOR_RGB), image.mpp
-    row = {"images": 1, "sound, warned": bool(warnings_of(rgb, mpp))}
+    sound = warnings_of(rgb, mpp)
+    row = {"images": 1, "sound, warned": bool(sound), "sound, of size": "pixel size" in sound}
     for name, factor in WRONG_BY.items():
         warning = warnings_of(rgb, mpp * factor).get("pixel size")
         row[name] = warning is not None
         row[f"{name}, right"] = row[name] and np.isclose(warning.suggested_mpp, mpp, rtol=0.15)
     blurred = cv2.GaussianBlur(rgb, (0, 0), BLUR_UM / mpp)
-    row["blurred"] = "blur" in warnings_of(blurred, mpp)
+    of_blurred = warnings_of(blurred, mpp)
+    row["blurred"] = "blur" in of_blurred
+    row["blurred, of size"] = "pixel size" in of_blurred
     third = rgb.shape[1] // 3
     partly = np.hstack([blurred[:, :third], rgb[:, third:]])
     row["a third blurred"] = "blur" in warnings_of(partly, mpp)

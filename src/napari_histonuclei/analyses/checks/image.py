@@ -69,7 +69,7 @@ def check_image(
     only_sampled = len(sample.judgement.nuclei) == MOST_PATCHES
     if nuclei is not None and only_sampled and sample.judgement.nuclei.sum() < _PLENTY_OF_NUCLEI:
         some = nuclei.xy[:: 1 + len(nuclei.xy) // _MOST_POINTS]
-        estimate = estimate_mpp(slide, tissue, sample, some) or estimate
+        estimate = estimate_mpp(slide, tissue, sample, some, h_and_e=h_and_e) or estimate
     wrong_size = pixel_size_warning(mpp, estimate, h_and_e=h_and_e)
 
     likely_mpp = (wrong_size and wrong_size.suggested_mpp) or mpp
@@ -86,6 +86,7 @@ def _survey(slide: Slide, tissue: TissueMask) -> _Survey:
     if known is None or known.tissue.mask is not tissue.mask:
         scale = best_scale(slide, max(slide.require_mpp(), _FINEST_LIKELY_MPP))
         sample = sample_area(slide, tissue, resolve_region(slide, None), scale)
-        estimate = estimate_mpp(slide, tissue, sample)
-        known = _surveys[slide] = _Survey(tissue, sample, estimate, is_h_and_e(slide, tissue))
+        h_and_e = is_h_and_e(slide, tissue)
+        estimate = estimate_mpp(slide, tissue, sample, h_and_e=h_and_e)
+        known = _surveys[slide] = _Survey(tissue, sample, estimate, h_and_e)
     return known

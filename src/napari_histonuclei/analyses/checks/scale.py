@@ -13,12 +13,13 @@ from ...core.warnings import ResultWarning
 from ...slides.slide import Slide
 from ...slides.tissue import TissueMask, tissue_densities
 from .network import PATCH, Judgement
+from .repainting import RepaintedSlide
 from .sampling import Sample, best_scale, judge_around, sample_area
 
 #: Errors are measured in octaves, that is doublings. Sound H&E is rarely out by more than this.
 _TOLERANCE = 0.5
-#: The network has learned other stains only from imitations, and judges them less well.
-_OTHER_STAINS_TOLERANCE = 0.85
+#: Other stains are judged once repainted as H&E, and a little less well.
+_OTHER_STAINS_TOLERANCE = 0.6
 #: Pixels coarser than this show no nuclei, so all that can be told is that they are far finer.
 COARSEST_MPP = 2.2
 _COARSE_TOLERANCE = 2.2
@@ -35,6 +36,8 @@ _MOST_ROUNDS = 3
 _OBJECTIVES = {0.125: "80x", 0.25: "40x", 0.5: "20x", 1.0: "10x", 2.0: "5x"}
 #: Headers are wrong by these factors: another objective, a reduced export, or a wrong unit.
 _USUAL_ERRORS = np.array([2, 4, 10, 1 / 2, 1 / 4, 1 / 10])
+#: One of those explains an estimate that is within this many octaves of it.
+_EXPLAINED = 0.85
 _FINEST_SUGGESTION = 0.11
 
 
@@ -46,12 +49,20 @@ class Estimate(NamedTuple):
 
 
 def estimate_mpp(
-    slide: Slide, tissue: TissueMask, first: Sample, nuclei_xy: NDArray[np.float64] | None = None
+    slide: Slide,
+    tissue: TissueMask,
+    first: Sample,
+    nuclei_xy: NDArray[np.float64] | None = None,
+    *,
+    h_and_e: bool,
 ) -> Estimate | None:
     """Estimate the pixel size, starting from a sample of the whole slide.
 
     If ``nuclei_xy`` is given, the patches around those level-0 points are used instead.
+    Stains other than H&E are sampled again, repainted.
     """
+    if not h_and_e:
+        slide = RepaintedSlide(slide)
 
     def judge_at(scale: float) -> Judgement:
         if nuclei_xy is None:
@@ -61,7 +72,8 @@ def estimate_mpp(
         return judge_around(slide, tissue, nuclei_xy[apart], scale)
 
     scale = first.scale
-    estimate = _pool(first.judgement if nuclei_xy is None else judge_at(scale), scale)
+    first_serves = h_and_e and nuclei_xy is None
+    estimate = _pool(first.judgement if first_serves else judge_at(scale), scale)
     for _ in range(_MOST_ROUNDS):
         if estimate is None:
             break
@@ -123,6 +135,6 @@ def _likely_mpp(stated: float, estimated: float) -> float:
     corrected = stated * _USUAL_ERRORS
     corrected = corrected[corrected >= _FINEST_SUGGESTION]
     misses = np.abs(np.log2(corrected / estimated))
-    if misses.min() <= _OTHER_STAINS_TOLERANCE:
+    if misses.min() <= _EXPLAINED:
         return float(f"{corrected[misses.argmin()]:.4g}")
     return float(2.0 ** round(math.log2(estimated)))
