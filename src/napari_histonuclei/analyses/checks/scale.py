@@ -18,7 +18,7 @@ from .sampling import Sample, best_scale, judge_around, sample_area
 
 #: Errors are measured in octaves, that is doublings. Sound H&E is rarely out by more than this.
 _TOLERANCE = 0.5
-#: Other stains are judged once repainted as H&E, and a little less well.
+#: Other stains are judged once repainted as H&E, and less well.
 _OTHER_STAINS_TOLERANCE = 0.6
 #: Pixels coarser than this show no nuclei, so all that can be told is that they are far finer.
 COARSEST_MPP = 2.2
