@@ -24,13 +24,13 @@ def detection(model, predictions, test_set):
     patients = len({image.patient for image in images})
     return Accuracy(
         method=(
-            f"Tested on {result.true:,} nuclei of {patients} patients in {test_set}, which chose "
-            f"nothing (centres within {MATCH_RADIUS_UM:g} µm)"
+            f"Tested on {result.true:,} nuclei of {patients} patients in {test_set}, which played "
+            f"no part in making it (centres within {MATCH_RADIUS_UM:g} µm)"
         ),
         figures=result.figures()
         | {
-            "counted for each true nucleus": result.detected / result.true,
-            "F1 of log, which learns nothing": baseline.f1,
+            "count ratio": result.detected / result.true,
+            "baseline F1": baseline.f1,
         },
     )
 
@@ -47,7 +47,7 @@ def classes(model, predictions):
         method="Classes of the nuclei that it found there",
         figures={
             "accuracy": np.mean(np.array(true) == np.array(called)),
-            "always naming the commonest class": max(map(true.count, names)) / len(true),
+            "majority baseline": max(map(true.count, names)) / len(true),
         },
     )
     for name, one in class_scores(predictions, threshold, model.card.classes).items():

@@ -52,6 +52,8 @@ class Accuracy(_Record):
             return self._describe_answers()
         if "accuracy" in self.figures:
             return self._describe_classification()
+        if {"precision", "recall", "F1"} <= self.figures.keys():
+            return self._describe_detection()
         figures = ", ".join(f"{name} {value:.3f}" for name, value in self.figures.items())
         return f"{self.method}: {figures}."
 
@@ -59,6 +61,19 @@ class Accuracy(_Record):
         if baseline not in self.figures:
             return " (the baseline was not recorded)"
         return f", against {self.figures[baseline]:.1%}{words}"
+
+    def _describe_detection(self) -> str:
+        figures = self.figures
+        text = (
+            f"{self.method}: it found {figures['recall']:.1%} of them, and "
+            f"{1 - figures['precision']:.1%} of its points were false. "
+            f"The two together give an F1 score of {figures['F1']:.3f}, where 1 is perfect."
+        )
+        if baseline := figures.get("baseline F1"):
+            text += f" A filter that learns nothing scores {baseline:.3f}."
+        if ratio := figures.get("count ratio"):
+            text += f" Its count was {abs(ratio - 1):.0%} too {'high' if ratio > 1 else 'low'}."
+        return text
 
     def _describe_classification(self) -> str:
         against = self._against("majority baseline", " for always choosing the commonest class")
@@ -136,7 +151,7 @@ class ModelCard(_Record):
         if self.mpp != UNKNOWN_MPP:
             lines.append(f"Works at {self.mpp:.3g} µm per pixel{threshold}.")
         if self.classes:
-            lines.append(f"Classes: {', '.join(self.classes)}.")
+            lines.append(f"Classes: {', '.join(self.classes).replace('_', ' ')}.")
         if self.parent:
             lines.append(f"Retrained from {self.parent}.")
         lines += [data.describe() for data in self.training_data]

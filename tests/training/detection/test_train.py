@@ -87,6 +87,7 @@ def test_a_faulty_folder_names_the_cause(tmp_path):
 def test_a_bundled_card_leads_with_its_test_figure_and_a_baseline(name):
     card = load_model(name).card
     assert card.accuracy[0].method.startswith("Tested on")
-    assert "F1 of log" in card.accuracy[0].describe()
+    assert "learns nothing scores 0." in card.accuracy[0].describe()
+    assert "not recorded" not in card.describe()
     for own in card.classes:
         assert f"{own.capitalize()} there, counted" in card.describe()

@@ -121,11 +121,12 @@ def pixel_size_warning(
         return None
     likely = _likely_mpp(mpp, estimate.mpp)
     objective = f", as in a {_OBJECTIVES[likely]} scan" if likely in _OBJECTIVES else ""
+    caveat = "" if h_and_e else " On stains other than H&E, this check is often wrong."
     return ResultWarning(
         "pixel size",
         f"The nuclei look too {'small' if likely > mpp else 'large'} for a pixel size of "
         f"{mpp:.3g} µm. It may be {likely:.3g} µm{objective}. Check it, since counts and areas "
-        "depend on it.",
+        f"depend on it.{caveat}",
         suggested_mpp=likely,
     )
 

@@ -83,9 +83,8 @@ class BarChart(Picture):
         if not bars:
             self.hide()
             return
-        names = [
-            b.name if len(b.name) <= _LONGEST_NAME else f"{b.name[:_LONGEST_NAME]}…" for b in bars
-        ]
+        names = [bar.name.replace("_", " ") for bar in bars]
+        names = [one if len(one) <= _LONGEST_NAME else f"{one[:_LONGEST_NAME]}…" for one in names]
         left = 26 + 6 * max(map(len, names))
         right = 10 + 7 * max(len(bar.figure) for bar in bars)
         lines, colours = range(len(bars)), [bar.colour for bar in bars]

@@ -147,7 +147,7 @@ class FigurePanel(Panel):
             self.save_button.setEnabled(False)
             self.previewing.follow(None)
             return
-        text = f"The picture will be {frame.width:,} × {frame.height:,} pixels."
+        text = f"The picture will be {frame.width:,} × {frame.height:,} pixels, plus any legend."
         if frame.scale < 1:
             text += f" The scan has only {frame.width * frame.scale:,.0f} across this part."
         self.size_text.say(text)

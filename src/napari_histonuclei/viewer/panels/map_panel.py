@@ -47,7 +47,11 @@ class MapPanel(Panel):
         levels = class_map.probabilities
         planes = zip(class_map.classes, () if levels is None else levels, strict=False)
         titles: dict[object, str] = {None: "The classes"}
-        titles |= {name: f"Probability of {name}" for name, plane in planes if plane.any()}
+        titles |= {
+            name: f"Probability of {name}".replace("_", " ")
+            for name, plane in planes
+            if plane.any()
+        }
         chosen = self.shown.maps.chosen(self._analysis)
         self.choice.offer(titles, chosen if chosen in titles else None)
         present = [
@@ -57,7 +61,8 @@ class MapPanel(Panel):
         ]
         last = self.class_choice.currentData()
         self.class_choice.offer(
-            {name: name for name in present}, last if last in present else next(iter(present), None)
+            {name: name.replace("_", " ") for name in present},
+            last if last in present else next(iter(present), None),
         )
 
     def forget_slide(self) -> None:
@@ -67,7 +72,7 @@ class MapPanel(Panel):
         shown.maps.choose(self._analysis, self.choice.currentData())
 
     def _make_region(self, shown: ShownSlide) -> None:
-        class_map, name = shown.state.shown_map(self._analysis), self.class_choice.currentText()
+        class_map, name = shown.state.shown_map(self._analysis), self.class_choice.currentData()
 
         def add(region: Region) -> None:
             shown.document.apply(regions.add(shown.state, [region]))

@@ -26,7 +26,7 @@ _TITLES = {
     "log-cnn": "As published by Khoshdeli (slow)",
     "sdae": "Nuclei or other tissue",
     "colorectal": "Colorectal: eight kinds of tissue",
-    "breast": "Breast: benign or malignant",
+    "breast": "Breast: probabilities, never an answer",
 }
 
 

@@ -39,7 +39,7 @@ class TopTiles(QWidget):
         self.setVisible(shown is not None and f"p_{class_name}" in tiles)
         if shown is None or self.isHidden():
             return
-        self._caption.say(f"Most like {class_name} (click to go there):")
+        self._caption.say(f"Most like {class_name.replace('_', ' ')} (click to go there):")
         best = tiles.nlargest(_COUNT, f"p_{class_name}")[["left", "top", "right", "bottom"]]
         self._boxes = list(best.itertuples(index=False, name=None))
         for place, one in enumerate(self.buttons):

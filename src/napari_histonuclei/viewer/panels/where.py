@@ -29,6 +29,12 @@ class Where(Panel):
         self.regions = RegionsPanel(session)
         self.section = Folded("Regions", self.regions)
         self.setLayout(column(row("Where", self.choice, self.draw_button)))
+        self.forget_slide()
+
+    def forget_slide(self) -> None:
+        if self.choice.currentText() != CURRENT_VIEW:
+            has_regions = self.shown and included_regions(self.shown.state.regions)
+            self.choice.setCurrentText(THE_REGIONS if has_regions else WHOLE_SLIDE)
 
     def _draw(self, shown: ShownSlide) -> None:
         self.choice.setCurrentText(THE_REGIONS)

@@ -122,8 +122,14 @@ class StudyChooser(StudyPanel):
             self.work(
                 "Looking for the slides…",
                 lambda study, worker: study.find_missing(path, worker.progress),
-                lambda count: self.jobs.say(f"Found {describe_count(count, 'slide')}."),
+                self._found,
             )
+
+    def _found(self, count: int) -> None:
+        say = partial(self.jobs.say, f"Found {describe_count(count, 'slide')}.")
+        say()
+        if waiting := self.live.current_id:
+            self.live.show(waiting, then=say)
 
     def _list_recent_slides(self) -> None:
         self._recent_slides.clear()

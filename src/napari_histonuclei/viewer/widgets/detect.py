@@ -133,6 +133,8 @@ class DetectWidget(SlideWidget):
         run, count = state.run, state.table.summary()
         assert run is not None
         hint = " Zoom in to see each one." if count.nuclei > MOST_POINTS else ""
+        if run.asked.area < reports.ALL_SEARCHED * state.facts.width * state.facts.height:
+            hint = f" That is for part of the slide.{hint}"
         is_starting = self.jobs.busy and not count.tissue_mm2
         self.result_text.say("" if is_starting else f"{run_title(run)}\n{count.describe()}{hint}")
         searched = (run.method, count.tissue_mm2, state.regions, state.tissue.digest)
