@@ -3,6 +3,7 @@
 Drawing is napari's and the graphics card's work, so it is timed apart from ours.
 """
 
+import gc
 import os
 import resource
 import sys
@@ -90,6 +91,7 @@ def main():
     viewer.window.resize(1500, 950)
     widgets = dock_widgets(viewer)
     detect, correct = widgets["Detect nuclei"], widgets["Correct and retrain"]
+    gc.freeze()  # as histonuclei view does
     spin(2)
     camera, rng = viewer.scene.camera, np.random.default_rng(0)
     report("Open", [timed(lambda: viewer.open(sys.argv[1], plugin=PLUGIN), lambda: detect.shown)])

@@ -107,6 +107,15 @@ def test_a_group_is_one_group_in_any_letter_case(study):
     assert [one.group for one in study.slides] == ["Treated", "Treated", ""]
 
 
+def test_a_table_knows_a_slide_that_was_found_again_by_either_name(study, scans, tmp_path):
+    (scans / "b.ome.tif").rename(scans / "renamed.ome.tif")
+    assert study.find_missing(scans) == 1
+    for name in ("b", "renamed"):
+        (table := tmp_path / "cases.csv").write_text(f"slide,patient\n{name},of {name}\n")
+        study.assign_from_table(table)
+        assert study.slides[1].patient == f"of {name}"
+
+
 def test_a_group_named_like_a_total_is_kept(study, tmp_path):
     (table := tmp_path / "cases.csv").write_text("slide,group\na,PR\nb,SD\nc,max\nTotal,3\n")
     assert study.assign_from_table(table) == []

@@ -13,6 +13,7 @@ from window import LEFT, PLUGIN, User
 
 from napari_histonuclei import detect_nuclei, find_tissue, open_slide, open_study
 from napari_histonuclei.slides.synthetic import write_pyramid
+from napari_histonuclei.study.edits import classes
 from napari_histonuclei.viewer.controls import dialogs
 
 pytestmark = pytest.mark.gui
@@ -222,6 +223,13 @@ def test_a_slides_own_threshold_is_out_of_date_until_the_study_takes_it(
     assert ["Out of date" in line for line in user.lines()] == [False, True, True]
     user.push(running.run_button)
     assert set(open_study(user.session.folder.path).results().threshold) == {0.6}
+
+    user.shown.document.apply(classes.rename(user.state.corrections, "lymphocyte", "here only"))
+    user.push(running.results_button)
+    user.choose(user.study.results.class_choice, "lymphocyte")
+    assert "not on 1 slide, such as a.ome.tif" in user.study.results.state_text.text()
+    user.shown.undo()
+    user.settle()
 
     monkeypatch.setattr(dialogs, "ask_text", lambda *_: "TIL")
     user.choose(user.study.classes.choice, "Nuclei: lymphocyte")

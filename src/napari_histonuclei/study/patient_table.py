@@ -58,8 +58,11 @@ def _by_name(slides: Sequence[StudySlide]) -> dict[str, list[StudySlide]]:
     """Index slides by every name that a table may know them by."""
     index = defaultdict(list)
     for slide in slides:
-        file = PureWindowsPath(slide.path or slide.name)  # which splits at either kind of slash
-        names = {slide.name, str(file), file.name, file.stem, file.stem.removesuffix(".ome")}
+        names = set()
+        # A slide that was found again has kept the name under which it was added.
+        for text in (slide.name, slide.path or slide.name):
+            file = PureWindowsPath(text)  # which splits at either kind of slash
+            names |= {text, str(file), file.name, file.stem, file.stem.removesuffix(".ome")}
         for key in set(map(name_key, names)):
             index[key].append(slide)
     return index

@@ -69,7 +69,7 @@ class _ClassesPanel(Panel):
         return str(name)
 
     def _rename(self, shown: ShownSlide) -> None:
-        old, title = self._selected(), "Rename a class"
+        old, title = self._selected(), "Rename a class on this slide"
         if (new := dialogs.ask_text(self, title, "New name", old)) is None:
             return
         others = [name for name in self.names(shown.state) if name != old]
@@ -80,6 +80,7 @@ class _ClassesPanel(Panel):
         edit = self.renaming(shown.state, old, new)
         self.session.folder.recolour({new: colour}, only_new=True)
         shown.document.apply(edit)
+        self.jobs.say("It is renamed on this slide only. The Study tab does so on every slide.")
 
     def _recolour(self, shown: ShownSlide) -> None:
         name = self._selected()

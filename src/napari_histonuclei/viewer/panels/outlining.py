@@ -43,7 +43,8 @@ class OutlinePanel(Panel):
         self.colour_by = Choice()
         self.colour_by.activated.connect(self._choose_column)
         self.histogram = Picture()
-        self.range = QRangeSlider(Qt.Orientation.Horizontal)
+        self.range = QRangeSlider(Qt.Orientation.Horizontal)  # type: ignore[no-untyped-call]
+        self._plotted: object = None
         self.range.setRange(0, _BINS)
         self.range.setFixedWidth(_PLOT_WIDTH)
         self.range.setToolTip("Drag the ends to outline only the nuclei between them")
@@ -96,9 +97,12 @@ class OutlinePanel(Panel):
     def _set_column(self, name: str) -> None:
         self._column = name
         self._colouring: Colouring | None = None
-        self._plotted: object = None
+        self._plotted = None
         with signals_blocked(self.range):
             self.range.setValue((0, _BINS))
+
+    def _chosen_bins(self) -> tuple[int, ...]:
+        return tuple(self.range.value())
 
     def _source(self) -> pd.DataFrame | Nuclei:
         assert self.shown is not None
@@ -108,7 +112,7 @@ class OutlinePanel(Panel):
         if self.shown is None:
             return
         source, name = self._source(), self._column
-        wanted = (self.range.value(), source if isinstance(source, Nuclei) else None)
+        wanted = (self._chosen_bins(), source if isinstance(source, Nuclei) else None)
         if wanted == self._plotted:
             return
         self._plotted, values = wanted, np.empty(0)
@@ -122,7 +126,7 @@ class OutlinePanel(Panel):
         self.shown.measured.colour(self._colouring)
 
     def _colouring_for(self, values: NDArray[np.floating]) -> Colouring:
-        first, last = self.range.value()
+        first, last = self._chosen_bins()
         if self._colouring and (first, last) != (0, _BINS):
             low, high = self._colouring.scale  # so that a chosen range keeps its values
         else:
@@ -136,7 +140,7 @@ class OutlinePanel(Panel):
 
     def _plot(self, values: NDArray[np.floating], colouring: Colouring) -> None:
         counts, edges = np.histogram(values.clip(*colouring.scale), _BINS, colouring.scale)
-        middles, (first, last) = (edges[:-1] + edges[1:]) / 2, self.range.value()
+        middles, (first, last) = (edges[:-1] + edges[1:]) / 2, self._chosen_bins()
         colours = [
             colour if first <= place < last else _LEFT_OUT
             for place, colour in enumerate(colouring.colours(middles))

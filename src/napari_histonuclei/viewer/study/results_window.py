@@ -94,7 +94,7 @@ class ResultsWindow(StudyPanel):
         layout.addWidget(halves, 1)
         layout.setContentsMargins(8, 8, 8, 8)
         self.setLayout(layout)
-        self.resize(980, 640)
+        self.resize(1200, 640)
 
         self._shown: tuple[object, pd.DataFrame] = (None, pd.DataFrame())
         self._soon = QTimer(self, singleShot=True, interval=100)
@@ -125,11 +125,11 @@ class ResultsWindow(StudyPanel):
         titles = {name: ANALYSES[name].title if name in ANALYSES else name for name in analyses}
         analysis = _offer(self.analysis, titles)
         table = results_table(statuses, [analysis], level := self.level.currentData())
-        self._describe(table)
 
         classes = [name for name in dict.fromkeys(table["class"]) if name]
         titles = {name: "All classes together" if name == ALL_CLASSES else name for name in classes}
         class_name = _offer(self.class_choice, {"": "Each class"} | titles)
+        self._describe(table, class_name)
         figures = sorted(figure_columns(table), key=lambda name: name != _USUAL_FIGURE)
         figure = _offer(self.figure_choice, {name: heading(name) for name in figures})
         if self._shown[0] == (choices := (class_name, figure)) and self._shown[1].equals(table):
@@ -149,7 +149,11 @@ class ResultsWindow(StudyPanel):
         self.save_plot_button.setEnabled(bool(figure))
         self.canvas.draw_idle()  # type: ignore[no-untyped-call]
 
-    def _describe(self, table: pd.DataFrame) -> None:
+    def _describe(self, table: pd.DataFrame, class_name: str) -> None:
+        has_row = table["slide_id"].isin(
+            table.loc[table["class"].isin([class_name, ""]), "slide_id"]
+        )
+        lacking = table.loc[~has_row, "slide"].unique() if class_name else ()
         standings = table.drop_duplicates("slide_id")["status"].value_counts()
         unfit = [f"{count:,} {name}" for name, count in standings.items() if name != OK]
         slides = describe_count(len(self.live.slides), "slide")
@@ -158,6 +162,10 @@ class ResultsWindow(StudyPanel):
         elif unfit:
             advice = "Run on all, or point at an orange row to see why."
             self.state_text.say(f"Of {slides}: {', '.join(unfit)}. {advice}", problem=True)
+        elif len(lacking):
+            which = f"{describe_count(len(lacking), 'slide')}, such as {lacking[0]}"
+            text = f"The class {class_name} is not on {which}. Was it renamed or removed there?"
+            self.state_text.say(text, problem=True)
         else:
             warned = table.loc[table["warnings"] != "", "slide_id"].nunique()
             warnings = f" {warned:,} with warnings: point at an orange name." if warned else ""

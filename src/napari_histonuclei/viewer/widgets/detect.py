@@ -11,8 +11,10 @@ from magicgui.widgets import CheckBox
 from napari.components import ViewerModel
 from superqt.utils import signals_blocked
 
+from ...analyses.checks.image import check_image
 from ...analyses.detection.job import Detection
 from ...core.errors import HistonucleiError
+from ...core.geometry import resolve_region
 from ...core.progress import LONG_SECONDS, describe_time
 from ...exchange.nuclei_export import export_nuclei
 from ...models.detection.detector import LOWEST_SCORE, Detector
@@ -188,9 +190,9 @@ class DetectWidget(SlideWidget):
             self._start(run)
 
     def _start(self, run: AnalysisRun) -> None:
+        run.start(self, "Finding nuclei…", _CANCELLED)  # first, since adding layers takes time
         if self.shown:
             self.session.viewer.layers.selection.active = self.shown.nuclei.show()
-        run.start(self, "Finding nuclei…", _CANCELLED)
 
     def _offer(self, run: AnalysisRun, seconds: float) -> None:
         if seconds < LONG_SECONDS:
@@ -233,5 +235,6 @@ def _remarks_on_area(state: SlideState) -> str:
 def _warm_up(detector: Detector, slide: Slide, tissue: TissueChoice, _: Worker) -> None:
     """Load what the first click needs, while the user is still looking at the slide."""
     with suppress(Exception):  # the click will report it
-        tissue.find(slide)
+        found = tissue.find(slide)
         detector.detect(np.full((96, 96, 3), 255, np.uint8), H_AND_E)
+        check_image(slide, found, resolve_region(slide, None))
