@@ -153,7 +153,7 @@ class ResultsWindow(StudyPanel):
         has_row = table["slide_id"].isin(
             table.loc[table["class"].isin([class_name, ""]), "slide_id"]
         )
-        lacking = table.loc[~has_row, "slide"].unique() if class_name else ()
+        lacking = table.loc[~has_row, "slide"].unique()
         standings = table.drop_duplicates("slide_id")["status"].value_counts()
         unfit = [f"{count:,} {name}" for name, count in standings.items() if name != OK]
         slides = describe_count(len(self.live.slides), "slide")
@@ -162,7 +162,7 @@ class ResultsWindow(StudyPanel):
         elif unfit:
             advice = "Run on all, or point at an orange row to see why."
             self.state_text.say(f"Of {slides}: {', '.join(unfit)}. {advice}", problem=True)
-        elif len(lacking):
+        elif class_name and len(lacking):
             which = f"{describe_count(len(lacking), 'slide')}, such as {lacking[0]}"
             text = f"The class {class_name} is not on {which}. Was it renamed or removed there?"
             self.state_text.say(text, problem=True)
