@@ -13,7 +13,7 @@ UNCLASSIFIED_COLOUR = "#39ff14"
 #: All stand out against pink and purple.
 _PALETTE = (
     *("#00e5ff", "#ffea00", "#ff6d00", "#ff80ff", "#2962ff", "#00897b"),
-    *("#8d6e63", "#aeea00", "#ffab91", "#6200ea", "#80cbc4", "#c51162"),
+    *("#1de9b6", "#aeea00", "#ffab00", "#6200ea", "#80cbc4", "#c51162"),
 )
 #: Common classes have the colours that pathologists know from other programs.
 _CUSTOMARY = {
