@@ -64,7 +64,9 @@ class User:
         widget.parentWidget().raise_()
         for section in widget.findChildren(Folded):
             if section.isAncestorOf(button) and not section.isExpanded():
-                QTest.mouseClick(section.toggleButton(), LEFT)
+                header = section.toggleButton()
+                self.qtbot.waitUntil(lambda header=header: header.height() > 15)
+                QTest.mouseClick(header, LEFT)
         self.qtbot.waitUntil(lambda: button.isVisible() and button.height() > 15)
         assert button.isEnabled()
         QTest.mouseClick(button, LEFT)

@@ -60,7 +60,7 @@ def results_table(
     table = pd.DataFrame(rows)
     figures = [name for name in table if name not in (*_LEADING, *_TRAILING, "level")]
     table = table.reindex(columns=[*_LEADING, *figures, *_TRAILING])
-    table[list(_LEADING)] = table[list(_LEADING)].fillna("").astype(str)
+    table[list(_LEADING)] = table[list(_LEADING)].astype(object).fillna("").astype(str)
     undefined = [name for name in (*figures, "threshold", "mpp") if table[name].isna().all()]
     table = table.astype(dict.fromkeys(undefined, float))
     return table.astype({"nuclei": "Int64"}) if "nuclei" in table else table
