@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 import shapely
 from napari.components import ViewerModel
@@ -69,6 +70,11 @@ class ShownSlide:
     @property
     def slide(self) -> Slide:
         return self.document.slide
+
+    @property
+    def stem(self) -> str:
+        """The slide's name without its ending, with which the names of exports begin."""
+        return Path(self.slide.name).stem
 
     def show_saved_work(self) -> None:
         if self.state.strokes.chunks:

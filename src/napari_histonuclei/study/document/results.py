@@ -177,8 +177,3 @@ class DocumentResults(DocumentBase):
         others = self.state.unfinished - {analysis}
         self.state.unfinished = others if finished else others | {analysis}
         return saving.settings(unfinished=sorted(self.state.unfinished))
-
-    def remove_result(self, analysis: str) -> None:
-        self._save_if_possible(saving.no_result(analysis))
-        self.state.results.pop(analysis, None)
-        self._announce(Change.RESULTS)

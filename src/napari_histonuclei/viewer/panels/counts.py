@@ -114,7 +114,7 @@ class CountsPanel(Panel):
                 self.table.setItem(line, position, item)
 
     def _export(self, shown: ShownSlide) -> None:
-        state, stem = shown.document.snapshot(), f"{Path(shown.slide.name).stem}.counts"
+        state, stem = shown.document.snapshot(), f"{shown.stem}.counts"
 
         def write(path: Path) -> None:
             counts = reports.nucleus_counts(state)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import Qt
@@ -171,7 +170,7 @@ class FigurePanel(Panel):
         self.preview.setPixmap(pixmap)
 
     def _save(self, shown: ShownSlide) -> None:
-        path = ask_save(self, "Export figure", f"{Path(shown.slide.name).stem} figure", _FORMATS)
+        path = ask_save(self, "Export figure", f"{shown.stem} figure", _FORMATS)
         if path is None:
             return
         state, colours, options = shown.document.snapshot(), self._colours, self._options

@@ -34,6 +34,14 @@ def model_title(name: str) -> str:
     return _TITLES.get(name, name)
 
 
+def model_titles(session: Session, task: Task, chosen: str) -> dict[str, str]:
+    """Give the titles of the study's models by name, with the chosen one even if it is missing."""
+    titles = {name: model_title(name) for name in session.folder.model_names(task)}
+    if chosen and chosen not in titles:
+        titles[chosen] = f"{chosen} (missing)"
+    return titles
+
+
 def chosen_model(session: Session, analysis: type[Analysis]) -> str:
     """Give the name of the model that is chosen for an analysis, or nothing."""
     return str(session.settings(analysis.name).get("model") or getattr(analysis, "model", ""))
@@ -90,10 +98,7 @@ class ModelChooser(Panel):
             return None
 
     def refresh(self) -> None:
-        titles = {name: model_title(name) for name in self.session.folder.model_names(self._task)}
-        if self.name and self.name not in titles:
-            titles[self.name] = f"{self.name} (missing)"
-        self.choice.offer(titles, self.name)
+        self.choice.offer(model_titles(self.session, self._task, self.name), self.name)
         self.setEnabled(not self.jobs.busy)
         model = self.loaded()
         self.card_text.say(

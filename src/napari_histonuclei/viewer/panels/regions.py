@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from napari.layers import Shapes
 from qtpy.QtWidgets import QPushButton
@@ -214,7 +213,7 @@ class RegionsPanel(Panel):
         self.refresh()
 
     def _export(self, shown: ShownSlide) -> None:
-        listed, stem = shown.state.regions, f"{Path(shown.slide.name).stem}.regions"
+        listed, stem = shown.state.regions, f"{shown.stem}.regions"
         if path := dialogs.ask_save(
             self, "Export regions", stem, {".geojson": "GeoJSON for QuPath"}
         ):

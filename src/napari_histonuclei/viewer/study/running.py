@@ -20,7 +20,7 @@ from ...study.manifest import AnalysisSettings, StudySlide
 from ..controls import dialogs
 from ..controls.basic import Choice, Text, button, column, main_button, row
 from ..controls.workers import Worker
-from ..panels.models import chosen_model, model_title
+from ..panels.models import chosen_model, model_title, model_titles
 from .live import LiveStudy
 from .part import StudyPanel
 
@@ -138,10 +138,7 @@ class RunPanel(StudyPanel):
         for name, kind in _OFFERED.items():
             assert kind.task is not None
             model = chosen.get(name, self._usual(name)).get("model", getattr(kind, "model", ""))
-            titles = {one: model_title(one) for one in self.session.folder.model_names(kind.task)}
-            if model and model not in titles:
-                titles[model] = f"{model} (missing)"
-            self.models[name].offer(titles, model)
+            self.models[name].offer(model_titles(self.session, kind.task, model), model)
             self.ticks[name].setChecked(name in chosen)
             for control in (self.models[name], self.ticks[name]):
                 control.setEnabled(is_idle)

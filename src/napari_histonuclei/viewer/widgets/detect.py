@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from magicgui.widgets import CheckBox
@@ -219,7 +218,7 @@ class DetectWidget(SlideWidget):
         shown.document.set_threshold(self.threshold.value() / 100)
 
     def _export(self, shown: ShownSlide) -> None:
-        state, stem = shown.document.snapshot(), f"{Path(shown.slide.name).stem}.nuclei"
+        state, stem = shown.document.snapshot(), f"{shown.stem}.nuclei"
         if path := ask_save(self, "Export nuclei", stem, _EXPORTS):
             colours = self.session.folder.class_colours(state.corrections.classes)
             write = partial(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from pathlib import Path
 
 from napari.components import ViewerModel
 
@@ -123,7 +122,7 @@ class MeasureWidget(SlideWidget):
         return self._report
 
     def _export_nuclei(self, shown: ShownSlide) -> None:
-        stem = f"{Path(shown.slide.name).stem}.measured"
+        stem = f"{shown.stem}.measured"
         if path := ask_save(self, "Export measured nuclei", stem, _EXPORTS):
             # Only now, since a detection may have gone on behind the dialog.
             nuclei, state = self._current_report().nuclei, shown.state
@@ -134,7 +133,7 @@ class MeasureWidget(SlideWidget):
             )
 
     def _export_statistics(self, shown: ShownSlide) -> None:
-        stem = f"{Path(shown.slide.name).stem}.statistics"
+        stem = f"{shown.stem}.statistics"
         if path := ask_save(self, "Export statistics", stem, {".csv": "Table"}):
             _, statistics, doubts = self._current_report()
             table = statistics.assign(warnings=" ".join(doubts))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from napari.components import ViewerModel
 
 from ...analyses.patches.job import PatchClassification
@@ -135,7 +133,7 @@ class PatchesWidget(SlideWidget):
         run.start(self, "Classifying…", _CANCELLED)
 
     def _export(self, shown: ShownSlide) -> None:
-        state, stem = shown.document.snapshot(), f"{Path(shown.slide.name).stem}.patches"
+        state, stem = shown.document.snapshot(), f"{shown.stem}.patches"
         patches = state.shown_map(_NAME)
         if patches is None or not (path := ask_save(self, "Export patches", stem, _EXPORTS)):
             return

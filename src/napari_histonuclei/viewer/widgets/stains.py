@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import numpy as np
 from magicgui.widgets import FloatSpinBox
 from napari.components import ViewerModel
@@ -126,7 +124,7 @@ class StainsWidget(SlideWidget):
     def _save(self, shown: ShownSlide) -> None:
         if (stains := shown.state.stains) is None:
             raise HistonucleiError("Separate the stains first.")
-        stem = f"{Path(shown.slide.name).stem}.stains"
+        stem = f"{shown.stem}.stains"
         if path := ask_save(self, "Save stain vectors", stem, {".json": "Stain vectors"}):
             self.save_file(path, lambda: stains.save(path))
 

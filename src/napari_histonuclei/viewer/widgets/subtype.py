@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import pandas as pd
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QListWidget
@@ -142,7 +140,7 @@ class SubtypeWidget(SlideWidget):
         run.start(self, "Predicting…", first=load_plotting)
 
     def _export(self, shown: ShownSlide) -> None:
-        result, stem = self._result(), f"{Path(shown.slide.name).stem}.subtypes"
+        result, stem = self._result(), f"{shown.stem}.subtypes"
         if result and (path := ask_save(self, "Export subtypes", stem, {".csv": "Table"})):
             warnings = (
                 f"{join_warnings(result.provenance.warnings)} {self._staleness(result)}".strip()
